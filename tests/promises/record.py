@@ -15,7 +15,7 @@ from aidc.formats import load_job, load_topology
 from aidc.telemetry_client import TelemetryClient
 from aidc_controller.telemetry.station import KEEP_SECONDS
 from aidc_lab import Hosts, Lab, Transfer
-from tests.promises import contents, surface
+from tests.promises import contents, rules, surface
 
 ROOT = Path(__file__).parent.parent.parent
 BIN = Path(sys.executable).parent
@@ -72,7 +72,9 @@ def main():
     records = {
         "commands": surface.command_surface(),
         "python": surface.python_surface(),
+        "taught": surface.python_surface(surface.TAUGHT_MODULES),
         "files": record_files(release),
+        "rules": rules.of_cases(release),
         **record_state(release),
     }
     for name, record in records.items():

@@ -17,16 +17,21 @@ PUBLIC_MODULES = """
     aidc_sim.packet.simulation
     aidc_controller.embedded aidc_lab
 """
+TAUGHT_MODULES = """
+    aidc.schema aidc_te.ddp aidc_te.traffic.replay aidc_flowctl.frame_layers
+    aidc_lab.capture aidc_lab.tables aidc_lab.experiments
+"""
+"""Those that only examples in the manual use."""
 
 
 def command_surface():
     return {name: sorted(flags(command)) for name, command in commands().items()}
 
 
-def python_surface():
+def python_surface(modules=PUBLIC_MODULES):
     """Each name's parameters. A `*` before one means keyword only, and a `=` after it, optional."""
     found = {}
-    for module in map(import_module, PUBLIC_MODULES.split()):
+    for module in map(import_module, modules.split()):
         for name in getattr(module, "__all__", None) or _defined_in(module):
             value = getattr(module, name)
             found[f"{module.__name__}.{name}"] = _parameters(value)
