@@ -17,7 +17,7 @@ import numpy as np
 
 from aidc.topology import node_of
 from aidc_controller.events import EventLog
-from aidc_controller.openflow.instruments import METER_STATS, meters_in
+from aidc_controller.southbound.openflow.instruments import METER_STATS, meters_in
 from aidc_controller.telemetry.archive import Archive
 from aidc_controller.telemetry.metrics import Metrics
 from aidc_flowctl.accounting.books import Books

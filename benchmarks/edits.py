@@ -19,10 +19,10 @@ import yaml
 from aidc import schema
 from aidc.formats import compact, load_job
 from aidc.v1 import job_pb2, topology_pb2
+from aidc_controller.forwarding.fences import NOBODY
 from aidc_controller.planning.edits import Edit
 from aidc_controller.planning.engine import Engine
-from aidc_controller.rules.fences import NOBODY
-from aidc_controller.state import State, pack, writes
+from aidc_controller.state.stored import State, pack, writes
 from aidc_controller.store.archive import encode
 from aidc_te.planning.warming import warm_up
 from benchmarks.churn import ring

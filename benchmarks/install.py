@@ -17,11 +17,11 @@ from pathlib import Path
 from os_ken.ofproto.ofproto_v1_3 import OFPFC_ADD
 
 from aidc.topology import node_of
-from aidc_controller.openflow import codec
-from aidc_controller.openflow.listener import accepting_switches
-from aidc_controller.openflow.switch import OpenFlowSwitch
-from aidc_controller.rules.pipeline import Pipeline
-from aidc_controller.rules.values import Change, Output
+from aidc_controller.southbound.openflow import codec
+from aidc_controller.southbound.openflow.listener import accepting_switches
+from aidc_controller.southbound.openflow.pipeline import Pipeline
+from aidc_controller.southbound.openflow.switch import OpenFlowSwitch
+from aidc_controller.southbound.openflow.values import Change, Output
 from aidc_controller.southbound.reconciler import Reconciler
 from aidc_controller.southbound.wiring import wiring
 from aidc_te.pins import Pin

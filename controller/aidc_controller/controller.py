@@ -13,20 +13,20 @@ from aidc.operations import Operations, Verification
 from aidc.status import ControllerError, FabricStatus, Reason, Synced
 from aidc.v1 import job_pb2
 from aidc_controller.events import EventLog
-from aidc_controller.leases import Leases
+from aidc_controller.forwarding.fences import NOBODY, Tenants
+from aidc_controller.jobs.feed import JobFeed, JobView, view
+from aidc_controller.jobs.leases import Leases
 from aidc_controller.operations.drains import Drains
 from aidc_controller.operations.verify import Verifier
 from aidc_controller.optical.wavelengths import Wavelengths
 from aidc_controller.planning.edits import Edit, Outcome
 from aidc_controller.planning.worker import Worker
-from aidc_controller.rules.fences import NOBODY, Tenants
+from aidc_controller.planning.writer import Request, Result, Writer
 from aidc_controller.southbound.driver import Driver, Sample
 from aidc_controller.southbound.reconciler import Reconciler
-from aidc_controller.state import JobRecord, State
+from aidc_controller.state.stored import JobRecord, State
 from aidc_controller.store import Store
 from aidc_controller.telemetry.seat import Seat
-from aidc_controller.watch import JobFeed, JobView, view
-from aidc_controller.writer import Request, Result, Writer
 
 log = logging.getLogger(__name__)
 

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Self, TypeVar
 
 from aidc.fields import Port
-from aidc_controller.rules.values import Tables
 from aidc_controller.server import Server, Settings, running
-from aidc_controller.southbound.model import ModelFabric, Walk
+from aidc_controller.southbound.openflow.model import ModelFabric, Walk
+from aidc_controller.southbound.openflow.values import Tables
 
 T = TypeVar("T")
 

@@ -22,28 +22,28 @@ from grpc_reflection.v1alpha import reflection
 
 from aidc.credentials import Credentials
 from aidc.status import ControllerError
-from aidc_controller import systemd
 from aidc_controller.access.gate import Gate
 from aidc_controller.access.interceptor import GateInterceptor
 from aidc_controller.access.settings import Security
-from aidc_controller.agents.service import AgentService
+from aidc_controller.api.agents import AgentService
+from aidc_controller.api.controller import ControllerService
 from aidc_controller.api.operations import OperationsService
 from aidc_controller.api.placement import PlacementService
 from aidc_controller.api.scheduling import SchedulingService
-from aidc_controller.api.service import ControllerService
 from aidc_controller.api.standby import StandbyService
 from aidc_controller.api.status import StatusService
+from aidc_controller.api.telemetry import TelemetryService
 from aidc_controller.controller import Controller
-from aidc_controller.listening import bind_grpc, reachable
 from aidc_controller.optical.driver import CommandDriver, ModelDriver, OpticalDriver
 from aidc_controller.optical.wavelengths import HOLD_SECONDS
-from aidc_controller.replica import Replica
-from aidc_controller.southbound.model import ModelFabric
-from aidc_controller.state import topology_in
+from aidc_controller.process import systemd
+from aidc_controller.process.listening import bind_grpc, reachable
+from aidc_controller.southbound.openflow.model import ModelFabric
+from aidc_controller.state.stored import topology_in
 from aidc_controller.status.monitor import Monitor
 from aidc_controller.store.etcd.cluster import Location
+from aidc_controller.store.etcd.replica import Replica
 from aidc_controller.store.sqlite import SqliteStore
-from aidc_controller.telemetry.service import TelemetryService
 from aidc_controller.telemetry.station import Station
 from aidc_controller.web.live import Live
 from aidc_controller.web.site import Site
@@ -234,8 +234,8 @@ def _switches(
     settings: Settings, controller: Controller, replica: Replica | None, gate: Gate
 ) -> AbstractAsyncContextManager[str]:
     # os-ken takes a second to import, which the model fabric need not pay.
-    from aidc_controller.openflow.listener import accepting_switches
-    from aidc_controller.openflow.roles import SharedSwitch
+    from aidc_controller.southbound.openflow.listener import accepting_switches
+    from aidc_controller.southbound.openflow.roles import SharedSwitch
 
     address = settings.openflow or _default_openflow(settings.state)
     tls = gate.openflow_tls(address)

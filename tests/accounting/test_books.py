@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aidc_controller.openflow.instruments import METER_STATS, meters_in
-from aidc_controller.rules.pipeline import Table
 from aidc_controller.southbound.driver import SwitchError
-from aidc_controller.telemetry import rules
+from aidc_controller.southbound.openflow import counting as rules
+from aidc_controller.southbound.openflow.instruments import METER_STATS, meters_in
+from aidc_controller.southbound.openflow.pipeline import Table
 from aidc_flowctl.accounting.figures import Column, Kind
 from aidc_flowctl.accounting.marking import FIRST_METER
 from tests.accounting.generated import (

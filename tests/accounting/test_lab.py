@@ -7,7 +7,7 @@ import pytest
 
 from aidc.formats import load_topology
 from aidc.topology import Topology
-from aidc_controller.rules.pipeline import FIRST_VLAN
+from aidc_controller.southbound.openflow.pipeline import FIRST_VLAN
 from aidc_lab import counters
 from aidc_lab.capture import capture
 from aidc_lab.experiments import accounting

@@ -12,7 +12,7 @@ from aidc.troubles import Severity, Status, Trouble
 from aidc.v1 import topology_pb2
 from aidc_cli.commands.status import lines
 from aidc_controller.embedded import EmbeddedController
-from aidc_controller.state import JobRecord, State, pack
+from aidc_controller.state.stored import JobRecord, State, pack
 from aidc_controller.status.monitor import _dated
 from aidc_controller.status.news import News
 from aidc_controller.status.troubles import Moment, troubles

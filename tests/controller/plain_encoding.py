@@ -5,8 +5,14 @@ from socket import inet_ntoa
 from os_ken.ofproto import ofproto_v1_3 as ofp
 from os_ken.ofproto import ofproto_v1_3_parser as parser
 
-from aidc_controller.openflow.codec import COOKIE, COOKIE_MASK, PROTOCOL, SAMPLE_BYTES, serialise
-from aidc_controller.rules.values import CONTROLLER, EGRESS, Field, GoTo, Output
+from aidc_controller.southbound.openflow.codec import (
+    COOKIE,
+    COOKIE_MASK,
+    PROTOCOL,
+    SAMPLE_BYTES,
+    serialise,
+)
+from aidc_controller.southbound.openflow.values import CONTROLLER, EGRESS, Field, GoTo, Output
 
 
 def plain_flow_mod(rule, command, xid):

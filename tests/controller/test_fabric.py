@@ -5,7 +5,7 @@ from itertools import permutations
 
 from aidc.status import JobState
 from aidc.topology import node_of
-from aidc_controller.rules.values import CONTROLLER, Output
+from aidc_controller.southbound.openflow.values import CONTROLLER, Output
 from tests.controller.cases import BACK, COPY, NARROW, SPLIT, flows_job, leaf_spine
 from tests.controller.serving import eventually
 

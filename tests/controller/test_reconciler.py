@@ -6,10 +6,10 @@ import pytest
 
 from aidc.status import SwitchState
 from aidc.topology import node_of
-from aidc_controller.rules.values import Change, Output, Rule, Tables
 from aidc_controller.southbound import reconciler as module
 from aidc_controller.southbound.driver import SwitchError
-from aidc_controller.southbound.model import ModelSwitch
+from aidc_controller.southbound.openflow.model import ModelSwitch
+from aidc_controller.southbound.openflow.values import Change, Output, Rule, Tables
 from aidc_controller.southbound.wiring import wiring
 from aidc_te.routing import Routes
 

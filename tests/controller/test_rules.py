@@ -6,11 +6,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 from os_ken.ofproto import ofproto_v1_3 as ofp
 
-from aidc_controller.openflow import codec
+from aidc_controller.forwarding.prefixes import blocks, prefixes
 from aidc_controller.rules.forwarding import Forwarding
-from aidc_controller.rules.pipeline import Pipeline, Table
-from aidc_controller.rules.prefixes import blocks, prefixes
-from aidc_controller.rules.values import CONTROLLER, Field, GoTo, Output, Rule, ToGroup
+from aidc_controller.southbound.openflow import codec
+from aidc_controller.southbound.openflow.pipeline import Pipeline, Table
+from aidc_controller.southbound.openflow.values import (
+    CONTROLLER,
+    Field,
+    GoTo,
+    Output,
+    Rule,
+    ToGroup,
+)
 from aidc_te.routing import Routes
 from tests.controller.cases import leaf_spine
 from tests.controller.plain_encoding import plain_flow_mod

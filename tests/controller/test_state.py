@@ -11,9 +11,9 @@ import pytest
 from aidc.job import Connection
 from aidc.status import ControllerError, Reason
 from aidc.v1 import job_pb2, topology_pb2
-from aidc_controller import watch
 from aidc_controller.controller import Controller
-from aidc_controller.state import JobRecord, State, pack, restore, writes
+from aidc_controller.jobs import feed as watch
+from aidc_controller.state.stored import JobRecord, State, pack, restore, writes
 from aidc_controller.store.sqlite import FILE_NAME, SqliteStore
 from tests.controller.cases import BACK, COPY
 from tests.controller.serving import refused

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from aidc import schema
 from aidc.topology import Topology, node_of
-from aidc_controller.exports.addressing import link_addresses
-from aidc_controller.exports.frr import interface_names
+from aidc_controller.southbound.exports.addressing import link_addresses
+from aidc_controller.southbound.exports.frr import interface_names
 
 DAEMONS = Path("/usr/lib/frr")
 PACKETS = 20

@@ -10,7 +10,7 @@ from aidc import schema
 from aidc.errors import AidcError
 from aidc.formats import load_topology
 from aidc.plan import Plan, PlannedFlow, Summary
-from aidc_controller.exports import frr
+from aidc_controller.southbound.exports import frr
 from tests.formats import frr_lab
 
 LINK_NETWORK = "100.64.0.0/10"

@@ -16,7 +16,7 @@ from aidc.v1 import job_pb2, topology_pb2
 from aidc_controller.optical import wavelengths
 from aidc_controller.optical.driver import CommandDriver, OpticalError
 from aidc_controller.server import Settings, running
-from aidc_controller.state import pack
+from aidc_controller.state.stored import pack
 from tests.optical.cases import FABRIC, SPARES, across, sites
 
 

@@ -11,9 +11,9 @@ from aidc.status import JobState, SwitchState
 from aidc.topology import Topology
 from aidc.v1 import topology_pb2
 from aidc_controller.operations import verify
-from aidc_controller.rules.pipeline import Table
 from aidc_controller.server import Settings, running
-from aidc_controller.state import pack
+from aidc_controller.southbound.openflow.pipeline import Table
+from aidc_controller.state.stored import pack
 from tests.controller.cases import COPY, NARROW
 from tests.controller.serving import eventually
 

@@ -14,10 +14,10 @@ from aidc.v1 import job_pb2, topology_pb2
 from aidc_controller.planning.edits import Edit
 from aidc_controller.planning.engine import Engine
 from aidc_controller.rules.forwarding import DETOUR_DSCPS, Forwarding
-from aidc_controller.rules.pipeline import Pipeline, Priority, Table
-from aidc_controller.southbound.model import ModelSwitch
+from aidc_controller.southbound.openflow.model import ModelSwitch
+from aidc_controller.southbound.openflow.pipeline import Pipeline, Priority, Table
 from aidc_controller.southbound.reconciler import Reconciler
-from aidc_controller.state import pack
+from aidc_controller.state.stored import pack
 from aidc_flowctl.frames import DATA_PRIORITY
 from aidc_te.backups import MAX_VIEWS
 from aidc_te.pins import Pin

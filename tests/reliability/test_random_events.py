@@ -15,10 +15,10 @@ from aidc.v1 import job_pb2, topology_pb2
 from aidc.wire import from_message
 from aidc_controller.planning.engine import Engine
 from aidc_controller.planning.worker import Worker
-from aidc_controller.rules.values import Tables
 from aidc_controller.server import Settings, running
-from aidc_controller.southbound.model import ModelFabric
-from aidc_controller.state import pack
+from aidc_controller.southbound.openflow.model import ModelFabric
+from aidc_controller.southbound.openflow.values import Tables
+from aidc_controller.state.stored import pack
 from aidc_te.routing import Routes
 from tests.reliability.fabrics import FABRICS, all_pairs, random_job
 from tests.reliability.walking import Walker

@@ -10,7 +10,15 @@ from ipaddress import IPv4Address
 import networkx as nx
 
 from aidc.topology import node_of
-from aidc_controller.rules.values import Bar, Divert, Field, GoTo, GroupKind, Output, ToGroup
+from aidc_controller.southbound.openflow.values import (
+    Bar,
+    Divert,
+    Field,
+    GoTo,
+    GroupKind,
+    Output,
+    ToGroup,
+)
 
 LOSSLESS_DSCP = 26
 

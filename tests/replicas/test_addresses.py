@@ -1,6 +1,6 @@
 import socket
 
-from aidc_controller.listening import reachable
+from aidc_controller.process.listening import reachable
 
 
 def test_a_replica_on_all_interfaces_is_known_by_its_machines_name():

@@ -1,7 +1,7 @@
 import pytest
 
 from aidc.errors import InputError
-from aidc_controller.backup import read_backup
+from aidc_controller.state.backup import read_backup
 from tests.controller.cases import COPY
 
 

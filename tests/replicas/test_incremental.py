@@ -14,13 +14,13 @@ from aidc.plan import Plan
 from aidc.topology import Role, Topology, node_of
 from aidc.v1 import job_pb2, topology_pb2
 from aidc.wire import from_message
-from aidc_controller.planning import records
 from aidc_controller.planning.edits import Edit
 from aidc_controller.planning.engine import Engine
 from aidc_controller.rules.forwarding import Forwarding
-from aidc_controller.rules.values import Tables
 from aidc_controller.southbound.driver import Sample
-from aidc_controller.state import State, pack, restore, writes
+from aidc_controller.southbound.openflow.values import Tables
+from aidc_controller.state import pages as records
+from aidc_controller.state.stored import State, pack, restore, writes
 from aidc_controller.store.archive import applied
 from aidc_te.planning import report
 from aidc_te.planning.paths import kernel

@@ -13,8 +13,8 @@ from aidc.status import Reason, Synced
 from aidc.telemetry_client import TelemetryClient
 from aidc.v1 import job_pb2
 from aidc_controller.controller import Controller
-from aidc_controller.leases import Leases
-from aidc_controller.state import JobRecord, pack
+from aidc_controller.jobs.leases import Leases
+from aidc_controller.state.stored import JobRecord, pack
 from aidc_controller.store.sqlite import SqliteStore
 from tests.controller.cases import BACK, COPY
 from tests.controller.serving import eventually, refused
@@ -56,7 +56,7 @@ def test_a_lease_lasts_from_its_last_renewal_and_cannot_be_revived(monkeypatch):
 
 async def test_a_dry_run_of_sync_renews_nothing(tmp_path, monkeypatch):
     def at(now):
-        monkeypatch.setattr("aidc_controller.leases.time", Mock(monotonic=lambda: now))
+        monkeypatch.setattr("aidc_controller.jobs.leases.time", Mock(monotonic=lambda: now))
         return controller
 
     with closing(SqliteStore(tmp_path)) as store:

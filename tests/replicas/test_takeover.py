@@ -9,10 +9,10 @@ import pytest
 
 from aidc.client import Client
 from aidc.status import ControllerError, NotLeaderError
-from aidc_controller.openflow.listener import accepting_switches
-from aidc_controller.openflow.roles import SharedSwitch
-from aidc_controller.rules.values import Rule
 from aidc_controller.southbound.driver import SwitchError
+from aidc_controller.southbound.openflow.listener import accepting_switches
+from aidc_controller.southbound.openflow.roles import SharedSwitch
+from aidc_controller.southbound.openflow.values import Rule
 from tests.controller.cases import BACK, COPY, flows_job, leaf_spine
 from tests.controller.serving import eventually
 

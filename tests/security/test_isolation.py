@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from aidc.status import JobState, Reason
 from aidc.topology import node_of
-from aidc_controller.rules.fences import Fences
+from aidc_controller.forwarding.fences import Fences
 from tests.controller.cases import NARROW, flows_job
 from tests.controller.serving import refused
 from tests.controller.test_open_vswitch import UNCABLED

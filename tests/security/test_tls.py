@@ -13,7 +13,7 @@ from aidc.client import Client
 from aidc.credentials import Credentials
 from aidc.errors import AidcError
 from aidc.status import Reason, SwitchState
-from aidc_controller.listening import place_of
+from aidc_controller.process.listening import place_of
 from aidc_flowctl.agent.uplink import Uplink, list_agents
 from tests.controller.cases import NARROW, flows_job
 from tests.controller.serving import eventually, refused

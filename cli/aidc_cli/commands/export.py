@@ -98,7 +98,7 @@ def frr(
 
     Example: aidc export frr examples/two-sites.yaml examples/train.yaml --write frr
     """
-    from aidc_controller.exports.frr import frr_configs
+    from aidc_controller.southbound.exports.frr import frr_configs
 
     topology = read_topology(file)
     plan = _plan(topology, jobs)
@@ -119,7 +119,7 @@ def sonic(
 
     Example: aidc export sonic examples/two-sites.yaml examples/train.yaml --write sonic
     """
-    from aidc_controller.exports.sonic import UNTESTED, sonic_configs
+    from aidc_controller.southbound.exports.sonic import UNTESTED, sonic_configs
 
     topology = read_topology(file)
     _write(folder, sonic_configs(topology, _plan(topology, jobs), link_network), ".json", output)

@@ -75,7 +75,7 @@ def restore(
 
     Example: aidc restore monday.aidc --state /var/lib/aidc
     """
-    from aidc_controller.backup import read_backup, restore_backup
+    from aidc_controller.state.backup import read_backup, restore_backup
 
     credentials = store_credentials(store, store_ca, store_certificate, store_key)
     saved = read_backup(file)

@@ -129,9 +129,10 @@ def serve(
     import asyncio
 
     from aidc.credentials import is_unix
-    from aidc_controller import logs, server
-    from aidc_controller.listening import place_of
+    from aidc_controller import server
     from aidc_controller.optical.wavelengths import HOLD_SECONDS
+    from aidc_controller.process import logs
+    from aidc_controller.process.listening import place_of
 
     def announce(address: str, switches: str | None, site: str | None) -> None:
         if site and not is_unix(site):

@@ -23,7 +23,7 @@ from aidc_controller.access.audit import AuditLog, Entry
 from aidc_controller.access.limits import Allowance
 from aidc_controller.access.rules import Roles
 from aidc_controller.access.settings import Security, User, UserRole
-from aidc_controller.listening import place_of
+from aidc_controller.process.listening import place_of
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from aidc.operations import OPERATOR
 from aidc.v1 import operations_pb2 as api
 from aidc.v1 import operations_pb2_grpc
 from aidc.wire import to_message
-from aidc_controller.api.service import unary, wait_of
+from aidc_controller.api.controller import unary, wait_of
 from aidc_controller.controller import Controller
 
 

@@ -12,9 +12,9 @@ from aidc.v1 import placement_pb2 as api
 from aidc.wire import from_message
 from aidc_controller.access.limits import hold, in_turn
 from aidc_controller.access.tenancy import check_hosts, own_hosts, own_job, own_tenant
-from aidc_controller.api.service import topology_of, unary
+from aidc_controller.api.controller import topology_of, unary
 from aidc_controller.controller import Controller
-from aidc_controller.state import pack
+from aidc_controller.state.stored import pack
 
 
 class PlacementService:

@@ -20,10 +20,10 @@ from aidc.v1 import scheduling_pb2 as api
 from aidc.v1 import scheduling_pb2_grpc
 from aidc.wire import from_message, to_message
 from aidc_controller.access.tenancy import caller, check_hosts, own_hosts
-from aidc_controller.api.service import unary
+from aidc_controller.api.controller import unary
 from aidc_controller.controller import Controller
 from aidc_controller.planning.fabric import Fabric
-from aidc_controller.state import State
+from aidc_controller.state.stored import State
 from aidc_controller.telemetry import queries
 from aidc_flowctl.accounting.history import History
 from aidc_flowctl.accounting.marking import PERIOD_SECONDS

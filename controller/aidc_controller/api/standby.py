@@ -6,8 +6,8 @@ from typing import Any
 import grpc
 
 from aidc.errors import AidcError
+from aidc_controller.api.controller import ControllerService
 from aidc_controller.api.errors import refusals
-from aidc_controller.api.service import ControllerService
 
 
 class StandbyService(grpc.GenericRpcHandler):

@@ -15,8 +15,8 @@ from aidc.errors import AidcError, InputError
 from aidc.operations import OPERATOR, Drain, DrainStage
 from aidc.status import ControllerError, Reason
 from aidc_controller.planning.edits import Edit
-from aidc_controller.state import State
-from aidc_controller.writer import Request, Writer
+from aidc_controller.planning.writer import Request, Writer
+from aidc_controller.state.stored import State
 
 log = logging.getLogger(__name__)
 

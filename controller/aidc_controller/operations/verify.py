@@ -7,8 +7,8 @@ from itertools import islice
 from typing import NoReturn
 
 from aidc.operations import SwitchDifference, Verification
-from aidc_controller.rules.values import Change, Field, Group, Rule
 from aidc_controller.southbound.driver import SwitchError
+from aidc_controller.southbound.openflow.values import Change, Field, Group, Rule
 from aidc_controller.southbound.reconciler import Reconciler
 
 ROUND_SECONDS = 30.0

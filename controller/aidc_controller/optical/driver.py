@@ -13,7 +13,7 @@ from typing import Protocol
 from aidc.errors import AidcError
 from aidc.fields import Port
 from aidc.operations import Wavelength
-from aidc_controller.southbound.model import ModelFabric
+from aidc_controller.southbound.openflow.model import ModelFabric
 
 COMMAND_SECONDS = 600.0
 _LAST_WORDS = 300

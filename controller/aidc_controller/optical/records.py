@@ -9,7 +9,7 @@ from aidc.operations import HEALING, OPTICAL, Drain, DrainStage, Operations, Wav
 from aidc.operations import WavelengthStage as Stage
 from aidc.v1 import topology_pb2
 from aidc_controller.planning.edits import Edit
-from aidc_controller.state import State
+from aidc_controller.state.stored import State
 
 
 class Links(NamedTuple):

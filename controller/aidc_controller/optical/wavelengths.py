@@ -32,8 +32,8 @@ from aidc_controller.optical import records
 from aidc_controller.optical.driver import OpticalDriver, OpticalError
 from aidc_controller.planning.edits import Edit
 from aidc_controller.planning.worker import Worker
-from aidc_controller.state import State
-from aidc_controller.writer import Request, Writer
+from aidc_controller.planning.writer import Request, Writer
+from aidc_controller.state.stored import State
 
 log = logging.getLogger(__name__)
 

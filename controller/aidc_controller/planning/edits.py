@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from aidc.errors import AidcError
 from aidc.fields import Port
 from aidc.operations import Operations
-from aidc_controller.rules.values import Change
 from aidc_controller.southbound.driver import Sample
+from aidc_controller.southbound.openflow.values import Change
 from aidc_controller.southbound.wiring import Wiring
-from aidc_controller.state import JobRecord, State
+from aidc_controller.state.stored import JobRecord, State
 
 
 class NotLoadedError(AidcError):

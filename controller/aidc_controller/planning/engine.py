@@ -22,21 +22,21 @@ from aidc.prediction import Conditions
 from aidc.status import ControllerError, Reason
 from aidc.v1 import advice_pb2, job_pb2, placement_pb2, plan_pb2, prediction_pb2
 from aidc.wire import from_message
+from aidc_controller.forwarding.fences import FENCED, NOBODY, Tenants
 from aidc_controller.planning.binding import bind, with_ports
 from aidc_controller.planning.edits import Edit, NotLoadedError, Outcome
 from aidc_controller.planning.fabric import Fabric
 from aidc_controller.planning.rates import no_faster_than
-from aidc_controller.planning.records import (
+from aidc_controller.rules.wanted import Stale, Wanted
+from aidc_controller.southbound.wiring import wiring
+from aidc_controller.state.pages import (
     Share,
     disturbed_switches,
     no_route,
     shares,
     stored_share,
 )
-from aidc_controller.rules.fences import FENCED, NOBODY, Tenants
-from aidc_controller.rules.wanted import Stale, Wanted
-from aidc_controller.southbound.wiring import wiring
-from aidc_controller.state import JobRecord, State, oldest_first, pack, unpack
+from aidc_controller.state.stored import JobRecord, State, oldest_first, pack, unpack
 from aidc_te.advice import advise
 from aidc_te.flows import Traffic
 from aidc_te.interleaving import interleave

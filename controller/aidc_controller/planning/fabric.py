@@ -17,10 +17,10 @@ from aidc.operations import OPTICAL, Drain, DrainStage, Operations, SpareNic
 from aidc.status import ControllerError, Reason
 from aidc.topology import Role, Topology, node_of
 from aidc.v1 import topology_pb2
-from aidc_controller.rules.fences import NOBODY, Tenants
+from aidc_controller.forwarding.fences import NOBODY, Tenants
 from aidc_controller.rules.forwarding import Forwarding
-from aidc_controller.rules.pipeline import Pipeline
-from aidc_controller.state import State, unpack
+from aidc_controller.southbound.openflow.pipeline import Pipeline
+from aidc_controller.state.stored import State, unpack
 from aidc_te.backups import spare_nics
 from aidc_te.routing import NO_ROUTE, Routes
 

@@ -6,11 +6,11 @@ from itertools import islice
 
 import numpy as np
 
-from aidc_controller.rules.groups import Groups, Layer
-from aidc_controller.rules.pipeline import IS_IPV4, Pipeline, Priority, Table
-from aidc_controller.rules.prefixes import prefixes
-from aidc_controller.rules.turns import NOT_FROM_BELOW, Turns
-from aidc_controller.rules.values import (
+from aidc_controller.forwarding.prefixes import prefixes
+from aidc_controller.southbound.openflow.groups import Groups, Layer
+from aidc_controller.southbound.openflow.pipeline import IS_IPV4, Pipeline, Priority, Table
+from aidc_controller.southbound.openflow.turns import NOT_FROM_BELOW, Turns
+from aidc_controller.southbound.openflow.values import (
     Bar,
     Divert,
     Exit,

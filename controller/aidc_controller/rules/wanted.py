@@ -8,7 +8,7 @@ from typing import NamedTuple
 from aidc.plan import PlannedFlow
 from aidc.topology import node_of
 from aidc_controller.rules.forwarding import Forwarding
-from aidc_controller.rules.values import Change, Tables
+from aidc_controller.southbound.openflow.values import Change, Tables
 from aidc_te.pins import pins_at
 from aidc_te.routing import Routes
 

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple, Protocol
 
-from aidc_controller.rules.values import Group, Rule, Tables
 from aidc_controller.southbound.instruments import Instruments
+from aidc_controller.southbound.openflow.values import Group, Rule, Tables
 
 
 class SwitchError(Exception):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Set
 from typing import NamedTuple, Protocol
 
-from aidc_controller.rules.values import Rule
+from aidc_controller.southbound.openflow.values import Rule
 from aidc_flowctl.accounting.counters import Ints
 
 

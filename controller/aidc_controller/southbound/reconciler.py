@@ -18,8 +18,16 @@ from typing import NoReturn
 
 from aidc.fields import Port
 from aidc.status import SwitchState, SwitchStatus
-from aidc_controller.rules.values import EGRESS, Change, Group, Output, Rule, Tables, ToGroup
 from aidc_controller.southbound.driver import Driver, SwitchError
+from aidc_controller.southbound.openflow.values import (
+    EGRESS,
+    Change,
+    Group,
+    Output,
+    Rule,
+    Tables,
+    ToGroup,
+)
 from aidc_controller.southbound.wiring import Wiring
 
 log = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ from typing import NamedTuple, NoReturn
 
 from aidc.status import JobState, SwitchState
 from aidc.troubles import Severity, Status, Trouble
-from aidc_controller.state import State
+from aidc_controller.state.stored import State
 from aidc_controller.status.news import News
 from aidc_controller.status.troubles import Moment, jobs_at, troubles
 from aidc_controller.telemetry.station import Station

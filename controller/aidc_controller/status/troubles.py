@@ -11,8 +11,8 @@ from aidc.topology import Topology, node_of
 from aidc.troubles import Severity, Trouble
 from aidc.v1 import plan_pb2
 from aidc.wire import from_message
-from aidc_controller.state import State, topology_in
-from aidc_controller.watch import JobView
+from aidc_controller.jobs.feed import JobView
+from aidc_controller.state.stored import State, topology_in
 from aidc_flowctl.accounting.health import Finding
 
 FAULT, WARNING, NOTICE = Severity

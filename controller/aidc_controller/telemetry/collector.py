@@ -21,10 +21,10 @@ from typing import NoReturn
 from aidc.fields import Port
 from aidc.topology import node_of
 from aidc_controller.controller import Controller
-from aidc_controller.rules.values import Rule
 from aidc_controller.southbound.driver import SwitchError
 from aidc_controller.southbound.instruments import Instruments, PortCounts
-from aidc_controller.telemetry import rules
+from aidc_controller.southbound.openflow import counting as rules
+from aidc_controller.southbound.openflow.values import Rule
 from aidc_controller.telemetry.layout import Layout, Surveyor
 from aidc_flowctl.accounting.causes import Causes
 from aidc_flowctl.accounting.counters import Report

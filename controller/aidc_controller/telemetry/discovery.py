@@ -13,8 +13,8 @@ from aidc.telemetry import Cable, Discovered
 from aidc.topology import Link, Node, Role, Topology, node_of
 from aidc_controller.controller import Controller
 from aidc_controller.southbound.instruments import Instruments
+from aidc_controller.southbound.openflow.counting import HEAR_LLDP
 from aidc_controller.telemetry.collector import Collector, ignoring_failures
-from aidc_controller.telemetry.rules import HEAR_LLDP
 from aidc_flowctl import lldp
 from aidc_flowctl.accounting.health import Finding
 from aidc_flowctl.lldp import End

@@ -16,9 +16,9 @@ from aidc.operations import HEALING, DrainStage
 from aidc.topology import Topology
 from aidc_controller.controller import Controller
 from aidc_controller.southbound.driver import SwitchError
+from aidc_controller.southbound.openflow.counting import probe_meter
 from aidc_controller.telemetry.collector import Collector
 from aidc_controller.telemetry.layout import Layout
-from aidc_controller.telemetry.rules import probe_meter
 from aidc_flowctl.accounting.damping import FLAP_PERIODS, FLAPS, Record
 from aidc_flowctl.accounting.figures import Figures
 from aidc_flowctl.accounting.health import Finding, Health

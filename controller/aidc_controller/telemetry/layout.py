@@ -4,10 +4,10 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from itertools import chain
 
-from aidc_controller.planning.records import Share, stored_share
-from aidc_controller.rules.values import Rule
-from aidc_controller.state import State, oldest_first, topology_in
-from aidc_controller.telemetry import rules
+from aidc_controller.southbound.openflow import counting as rules
+from aidc_controller.southbound.openflow.values import Rule
+from aidc_controller.state.pages import Share, stored_share
+from aidc_controller.state.stored import State, oldest_first, topology_in
 from aidc_flowctl.accounting.books import Books
 from aidc_flowctl.accounting.marking import Pair, Points, Route, routes_of
 

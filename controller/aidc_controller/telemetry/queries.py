@@ -17,7 +17,7 @@ from aidc.telemetry import Delay, FlowLoss, Hop, LinkLoss, Loss, PathSource, Swi
 from aidc.topology import Topology, node_of
 from aidc.wire import from_message
 from aidc_controller.planning.fabric import Fabric
-from aidc_controller.state import State
+from aidc_controller.state.stored import State
 from aidc_flowctl.accounting.delay import Journey, Timing
 from aidc_flowctl.accounting.figures import Column, Figures, Key, Kind, Table
 from aidc_flowctl.accounting.marking import Pair

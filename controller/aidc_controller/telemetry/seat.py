@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
-from aidc_controller.rules.pipeline import is_budgeted
+from aidc_controller.planning.writer import Writer
 from aidc_controller.southbound.instruments import Instruments
+from aidc_controller.southbound.openflow.pipeline import is_budgeted
 from aidc_controller.southbound.reconciler import Reconciler
-from aidc_controller.writer import Writer
 
 
 class Seat:

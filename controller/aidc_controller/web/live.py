@@ -11,8 +11,8 @@ from typing import NoReturn, TypeVar
 from aidc.plan import PlannedFlow
 from aidc.v1 import plan_pb2
 from aidc.wire import from_message
-from aidc_controller.agents.service import AgentService
-from aidc_controller.state import State, topology_in
+from aidc_controller.api.agents import AgentService
+from aidc_controller.state.stored import State, topology_in
 from aidc_controller.status.monitor import Monitor
 from aidc_controller.telemetry.station import Station
 from aidc_controller.web.export import page

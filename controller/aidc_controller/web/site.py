@@ -14,7 +14,7 @@ from aidc.status import ControllerError, Reason
 from aidc.telemetry import DEFAULT_WINDOW_SECONDS
 from aidc_controller.access.gate import HTTP_STATUS, Gate
 from aidc_controller.access.rules import VIEWERS
-from aidc_controller.listening import bind_protocol
+from aidc_controller.process.listening import bind_protocol
 from aidc_controller.web.assets import TYPES, assets, content_policy
 from aidc_controller.web.live import Live
 from aidc_flowctl.accounting.history import RETENTION_SECONDS

@@ -12,7 +12,7 @@ from aidc.formats import load_topology
 from aidc.job import Flow, Job
 from aidc.progress import Progress, silent
 from aidc.topology import node_of
-from aidc_controller.openflow import codec
+from aidc_controller.southbound.openflow import codec
 from aidc_lab import tables
 from aidc_lab.directory import LabError
 from aidc_lab.experiments.result import INPUTS, Table, describe

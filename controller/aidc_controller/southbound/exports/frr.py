@@ -16,8 +16,8 @@ from aidc.errors import AidcError
 from aidc.fields import Port
 from aidc.plan import Plan
 from aidc.topology import Topology, node_of
-from aidc_controller.exports.addressing import link_addresses
-from aidc_controller.rules.prefixes import blocks, prefixes
+from aidc_controller.forwarding.prefixes import blocks, prefixes
+from aidc_controller.southbound.exports.addressing import link_addresses
 from aidc_te.pins import Pin, pins
 from aidc_te.routing import Routes
 

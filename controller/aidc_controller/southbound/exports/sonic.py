@@ -11,7 +11,7 @@ from socket import IPPROTO_UDP
 from aidc.fields import Port
 from aidc.plan import Plan
 from aidc.topology import Topology
-from aidc_controller.exports.addressing import link_addresses
+from aidc_controller.southbound.exports.addressing import link_addresses
 from aidc_flowctl.audit.settings import sonic_ports
 from aidc_te.pins import Pin, pins
 

@@ -21,9 +21,9 @@ from socket import inet_aton
 
 from aidc.fields import Port
 from aidc.topology import Topology, node_of
-from aidc_controller.rules.fences import NOBODY, Fences, Tenants
-from aidc_controller.rules.prefixes import Block, blocks
-from aidc_controller.rules.values import (
+from aidc_controller.forwarding.fences import NOBODY, Fences, Tenants
+from aidc_controller.forwarding.prefixes import Block, blocks
+from aidc_controller.southbound.openflow.values import (
     CONTROLLER,
     EGRESS,
     IPV4,

@@ -21,10 +21,10 @@ from aidc.wire import from_message, to_message
 from aidc_controller.access.limits import hold, in_turn
 from aidc_controller.access.tenancy import caller, naming_only, own_job, own_part, own_tenant
 from aidc_controller.api.errors import refusals
-from aidc_controller.backup import backup_of
 from aidc_controller.controller import Controller
-from aidc_controller.state import State, pack
-from aidc_controller.watch import JobView
+from aidc_controller.jobs.feed import JobView
+from aidc_controller.state.backup import backup_of
+from aidc_controller.state.stored import State, pack
 
 Q = TypeVar("Q")
 A = TypeVar("A")

@@ -11,7 +11,7 @@ from functools import reduce
 from operator import or_
 
 from aidc.topology import Topology, node_of
-from aidc_controller.rules.values import Field, Match
+from aidc_controller.southbound.openflow.values import Field, Match
 
 _UP, _ACROSS = 1, 2
 _NEIGHBOUR_BITS = range(2, 63)

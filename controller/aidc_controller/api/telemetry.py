@@ -15,9 +15,9 @@ from aidc.topology import Topology, node_of
 from aidc.v1 import telemetry_pb2 as api
 from aidc.v1 import telemetry_pb2_grpc
 from aidc.wire import to_message
+from aidc_controller.api.controller import unary
 from aidc_controller.api.errors import refusals
-from aidc_controller.api.service import unary
-from aidc_controller.state import topology_in
+from aidc_controller.state.stored import topology_in
 from aidc_controller.telemetry import queries
 from aidc_controller.telemetry.station import Station
 from aidc_flowctl.accounting.delay import Journey

@@ -18,7 +18,7 @@ from os_ken.ofproto import ofproto_protocol
 from os_ken.ofproto import ofproto_v1_3 as ofp
 from os_ken.ofproto import ofproto_v1_3_parser as parser
 
-from aidc_controller.rules.values import (
+from aidc_controller.southbound.openflow.values import (
     CONTROLLER,
     EGRESS,
     LEAVE,

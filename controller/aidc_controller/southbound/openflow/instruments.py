@@ -16,12 +16,12 @@ import numpy as np
 from os_ken.ofproto import ofproto_v1_3 as ofp
 from os_ken.ofproto import ofproto_v1_3_parser as parser
 
-from aidc_controller.openflow import codec
-from aidc_controller.openflow.codec import COOKIE_MASK, PROTOCOL
-from aidc_controller.openflow.session import Session
-from aidc_controller.rules.values import COUNTING_COOKIE, Count, Rule
 from aidc_controller.southbound.driver import SwitchError
 from aidc_controller.southbound.instruments import PortCounts
+from aidc_controller.southbound.openflow import codec
+from aidc_controller.southbound.openflow.codec import COOKIE_MASK, PROTOCOL
+from aidc_controller.southbound.openflow.session import Session
+from aidc_controller.southbound.openflow.values import COUNTING_COOKIE, Count, Rule
 from aidc_flowctl.accounting.counters import Ints
 from aidc_flowctl.accounting.marking import FIRST_METER, MAX_SLOTS, meter
 

@@ -16,10 +16,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, NoReturn
 
 from aidc.errors import AidcError
+from aidc_controller.forwarding.fences import Tenants
 from aidc_controller.planning.edits import Edit, NotLoadedError, Outcome
 from aidc_controller.planning.worker import Worker
-from aidc_controller.rules.fences import Tenants
-from aidc_controller.state import State, restore, writes
+from aidc_controller.state.stored import State, restore, writes
 from aidc_controller.store import Store
 
 _KEPT = "kept/"

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from aidc.status import ControllerError, Reason
 from aidc.v1 import job_pb2
-from aidc_controller.state import JobRecord
+from aidc_controller.state.stored import JobRecord
 
 
 @dataclass(slots=True)

@@ -10,12 +10,12 @@ from typing import Any
 from os_ken.ofproto import ofproto_v1_3 as ofp
 from os_ken.ofproto import ofproto_v1_3_parser as parser
 
-from aidc_controller.openflow import codec
-from aidc_controller.openflow.codec import COOKIE, COOKIE_MASK, PROTOCOL
-from aidc_controller.openflow.instruments import OpenFlowInstruments
-from aidc_controller.openflow.session import Session, parse
-from aidc_controller.rules.values import GROUP_IDS, IPV4, UDP, Group, Rule, Tables
 from aidc_controller.southbound.driver import Sample, SwitchError, SwitchEvents
+from aidc_controller.southbound.openflow import codec
+from aidc_controller.southbound.openflow.codec import COOKIE, COOKIE_MASK, PROTOCOL
+from aidc_controller.southbound.openflow.instruments import OpenFlowInstruments
+from aidc_controller.southbound.openflow.session import Session, parse
+from aidc_controller.southbound.openflow.values import GROUP_IDS, IPV4, UDP, Group, Rule, Tables
 
 log = logging.getLogger(__name__)
 

@@ -5,10 +5,10 @@ import ssl
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
-from aidc_controller.listening import bind_stream
-from aidc_controller.openflow.session import Session
-from aidc_controller.openflow.switch import OpenFlowSwitch
+from aidc_controller.process.listening import bind_stream
 from aidc_controller.southbound.driver import SwitchEvents
+from aidc_controller.southbound.openflow.session import Session
+from aidc_controller.southbound.openflow.switch import OpenFlowSwitch
 
 
 @asynccontextmanager

@@ -9,7 +9,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from aidc.status import ControllerError, EventKind, JobState, Reason, SwitchState, SwitchStatus
-from aidc_controller.state import JobRecord
+from aidc_controller.state.stored import JobRecord
 
 HISTORY = 2000
 """How many events a watcher may fall behind."""

@@ -17,8 +17,8 @@ from aidc.v1 import agent_pb2_grpc, job_pb2
 from aidc.wire import to_message
 from aidc_controller.agents.policies import JobPart, Policies
 from aidc_controller.controller import Controller
-from aidc_controller.planning.records import Share, stored_share
-from aidc_controller.state import JobRecord, State, topology_in, unpack
+from aidc_controller.state.pages import Share, stored_share
+from aidc_controller.state.stored import JobRecord, State, topology_in, unpack
 from aidc_flowctl.agent.policy import Policy
 
 MAX_COUNTERS = 64

@@ -6,7 +6,7 @@ from pathlib import Path
 from aidc.credentials import Credentials
 from aidc.errors import AidcError, InputError, Problem
 from aidc.status import MAX_MESSAGE_BYTES, ControllerError
-from aidc_controller.state import State, restore, writes
+from aidc_controller.state.stored import State, restore, writes
 from aidc_controller.store import Store, archive
 from aidc_controller.store.sqlite import SqliteStore
 

@@ -8,7 +8,8 @@ from ipaddress import IPv4Address
 from aidc.errors import InputError, suggestion
 from aidc.fields import Port
 from aidc.topology import Topology, node_of
-from aidc_controller.rules.values import (
+from aidc_controller.southbound.driver import Sample, SwitchError, SwitchEvents
+from aidc_controller.southbound.openflow.values import (
     CONTROLLER,
     IPV4,
     UDP,
@@ -24,7 +25,6 @@ from aidc_controller.rules.values import (
     Tables,
     ToGroup,
 )
-from aidc_controller.southbound.driver import Sample, SwitchError, SwitchEvents
 from aidc_flowctl.frames import ROCE_PORT
 
 Packet = dict[int, int]

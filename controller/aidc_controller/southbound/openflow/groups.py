@@ -4,7 +4,14 @@ import hashlib
 from enum import IntEnum
 from functools import lru_cache
 
-from aidc_controller.rules.values import GROUP_IDS, Exit, Group, GroupKind, Output, ToGroup
+from aidc_controller.southbound.openflow.values import (
+    GROUP_IDS,
+    Exit,
+    Group,
+    GroupKind,
+    Output,
+    ToGroup,
+)
 
 ECMP_BUCKETS = 32
 

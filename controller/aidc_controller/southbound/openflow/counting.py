@@ -5,8 +5,8 @@ from socket import inet_aton
 
 from aidc.fields import Port
 from aidc.topology import Topology
-from aidc_controller.rules.pipeline import FIRST_VLAN, IS_IPV4, Table
-from aidc_controller.rules.values import (
+from aidc_controller.southbound.openflow.pipeline import FIRST_VLAN, IS_IPV4, Table
+from aidc_controller.southbound.openflow.values import (
     CONTROLLER,
     EGRESS,
     TAGGED,
