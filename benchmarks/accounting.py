@@ -27,8 +27,8 @@ from aidc_flowctl.accounting.figures import Column, Kind
 from aidc_flowctl.accounting.health import Health
 from aidc_flowctl.accounting.history import History
 from aidc_flowctl.accounting.marking import PERIOD_SECONDS
-from tests.accounting.generated import Story, points_for
-from tests.controller.cases import leaf_spine
+from tests.support.cases import leaf_spine
+from tests.support.counters import Story, points_for
 
 NICS_PER_LEAF, SPINES, FLOWS_PER_NIC = 32, 32, 8
 LOSSY_FLOWS = 100

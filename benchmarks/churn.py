@@ -14,8 +14,8 @@ from pathlib import Path
 
 from aidc.client import Client
 from aidc.formats import load_job, load_topology
-from tests.controller.cases import flows_job
-from tests.controller.serving import Served
+from tests.support.cases import flows_job
+from tests.support.serving import Served
 
 CLIENTS = 50
 HOSTS_PER_JOB = 4

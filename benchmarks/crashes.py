@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.replicas.crashes import Forked, kill_repeatedly, on_a_full_disk
+from tests.support.crashes import Forked, kill_repeatedly, on_a_full_disk
 
 
 def main(rounds=200):

@@ -26,7 +26,7 @@ from aidc_controller.state.stored import State, pack, writes
 from aidc_controller.store.archive import encode
 from aidc_te.planning.warming import warm_up
 from benchmarks.churn import ring
-from tests.controller.cases import flows_job, leaf_spine
+from tests.support.cases import flows_job, leaf_spine
 
 MAX_SHARE = 0.25
 """Of a restart's time, for a small job: above that, an edit is not incremental."""

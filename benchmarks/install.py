@@ -25,9 +25,9 @@ from aidc_controller.southbound.openflow.values import Change, Output
 from aidc_controller.southbound.reconciler import Reconciler
 from aidc_controller.southbound.wiring import wiring
 from aidc_te.pins import Pin
-from tests.controller.cases import leaf_spine
-from tests.controller.ovs import dummy_ovs
-from tests.controller.plain_encoding import plain_flow_mod
+from tests.support.cases import leaf_spine
+from tests.support.ovs import dummy_ovs
+from tests.support.plain_encoding import plain_flow_mod
 
 RULES = 100_000
 ROUNDS = 3

@@ -16,8 +16,8 @@ from aidc.job import MAX_FLOWS
 from aidc.status import MAX_MESSAGE_BYTES
 from aidc.v1 import controller_pb2 as api
 from aidc.v1 import job_pb2
-from tests.controller.serving import Served, process_stat
-from tests.security.guarded import client_of, configuration, write_configuration
+from tests.support.guarded import client_of, configuration, write_configuration
+from tests.support.serving import Served, process_stat
 
 
 def submitting(**job):

@@ -23,7 +23,7 @@ from aidc_te.planning import plan  # noqa: E402
 from aidc_te.routing import Routes  # noqa: E402
 from aidc_te.traffic import expand  # noqa: E402
 from aidc_te.wavelengths import needed_wavelengths  # noqa: E402
-from tests.optical.cases import fitting, sites  # noqa: E402
+from tests.support.optical_cases import fitting, sites  # noqa: E402
 
 LARGE = ROOT / "examples" / "large"
 LEAST_SPEEDUP = 1.3

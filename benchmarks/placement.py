@@ -21,8 +21,8 @@ from aidc_te.placement import place  # noqa: E402
 from aidc_te.traffic import expand  # noqa: E402
 from aidc_te.traffic.longhaul import LongHaul  # noqa: E402
 from aidc_te.traffic.timing import Stopwatch  # noqa: E402
-from tests.placement import brute  # noqa: E402
-from tests.placement.cases import RING, fabric, job, placed, training  # noqa: E402
+from tests.support import brute_placement as brute  # noqa: E402
+from tests.support.placement_cases import RING, fabric, job, placed, training  # noqa: E402
 
 LARGE = ROOT / "examples" / "large"
 HARM_CASES = 40

@@ -30,7 +30,7 @@ import json, sys
 from aidc import schema
 from aidc.formats import load_topology
 from aidc.plan import Plan
-from tests.plan_checks import check_plan
+from tests.support.plan_checks import check_plan
 check_plan(load_topology(sys.argv[1]), schema.read(Plan, json.load(open(sys.argv[2]))))
 """
 DAMAGED = {

@@ -15,8 +15,8 @@ ROOT = Path(__file__).parent.parent
 sys.path.insert(0, str(ROOT))
 
 from aidc.formats import load_topology  # noqa: E402
-from tests.controller.serving import Served  # noqa: E402
-from tests.schedulers import cluster as slurm  # noqa: E402
+from tests.support import slurm as slurm  # noqa: E402
+from tests.support.serving import Served  # noqa: E402
 
 EXAMPLES = ROOT / "examples"
 RUNS = 5

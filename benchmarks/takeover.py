@@ -20,9 +20,9 @@ from pathlib import Path
 from aidc.client import Client
 from aidc.formats import load_job, load_topology
 from aidc_controller.store.etcd.replica import FOLLOW_SECONDS
-from tests.controller.cases import flows_job
-from tests.controller.serving import Served, eventually
-from tests.replicas.etcd import etcd_cluster
+from tests.support.cases import flows_job
+from tests.support.etcd import etcd_cluster
+from tests.support.serving import Served, eventually
 
 MAX_SECONDS = 10
 KEPT_JOBS = 4

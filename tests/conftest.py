@@ -2,14 +2,12 @@ import json
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from aidc.formats import load_topology
-
-EXAMPLES = Path(__file__).parent.parent / "examples"
+from tests.support.cases import EXAMPLES
 
 settings.register_profile(
     "seeded",

@@ -1,4 +1,4 @@
-from tests.controller.conftest import ovs, serve
-from tests.lab.fixtures import lab_home
+from tests.support.controllers import ovs, serve
+from tests.support.labs import lab_home
 
 __all__ = ["lab_home", "ovs", "serve"]

@@ -14,7 +14,7 @@ from aidc_controller.southbound.openflow.instruments import METER_STATS, meters_
 from aidc_controller.southbound.openflow.pipeline import Table
 from aidc_flowctl.accounting.figures import Column, Kind
 from aidc_flowctl.accounting.marking import FIRST_METER
-from tests.accounting.generated import (
+from tests.support.counters import (
     BACK,
     FIRST,
     MOVED,

@@ -7,7 +7,7 @@ from aidc.errors import AidcError
 from aidc.telemetry_client import TelemetryClient
 from aidc_controller.embedded import EmbeddedController
 from aidc_controller.telemetry import station
-from tests.controller.cases import COPY, leaf_spine
+from tests.support.cases import COPY, leaf_spine
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,7 @@ from aidc_flowctl.accounting.causes import Causes
 from aidc_flowctl.accounting.delay import GATHER_SECONDS, Delays
 from aidc_flowctl.accounting.figures import Column, Kind
 from aidc_flowctl.accounting.stamps import PACKETS_PER_PAIR, Sampler, Stamp
-from tests.accounting.generated import BACK, FIRST, SECOND, TOPOLOGY, column, started
+from tests.support.counters import BACK, FIRST, SECOND, TOPOLOGY, column, started
 
 FIBRE, FAR_END = FIRST[3], TOPOLOGY.peer(FIRST[3])
 

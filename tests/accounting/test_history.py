@@ -16,8 +16,8 @@ from aidc_controller.telemetry import metrics, queries
 from aidc_controller.telemetry.archive import MINUTES, Archive
 from aidc_flowctl.accounting import history
 from aidc_flowctl.accounting.figures import Column, Figures, Kind
-from tests.accounting.generated import FIRST, MOVED, TOPOLOGY, Story, column, points_for, started
-from tests.controller.cases import leaf_spine
+from tests.support.cases import leaf_spine
+from tests.support.counters import FIRST, MOVED, TOPOLOGY, Story, column, points_for, started
 
 FIBRE = FIRST[3]
 

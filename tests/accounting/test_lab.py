@@ -14,7 +14,7 @@ from aidc_lab.experiments import accounting
 from aidc_lab.experiments.accounting import FIBRE, LAST_FIBRE, UPLINK, Trial
 from aidc_lab.hosts import Hosts
 from aidc_lab.lab import Lab
-from tests.controller.serving import eventually
+from tests.support.serving import eventually
 
 pytestmark = pytest.mark.lab
 

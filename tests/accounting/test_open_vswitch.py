@@ -6,8 +6,8 @@ import pytest
 
 from aidc.telemetry_client import TelemetryClient
 from aidc_flowctl.accounting.marking import COLOURS, Points, Tally, meter
-from tests.controller.cases import NARROW, flows_job
-from tests.controller.serving import eventually
+from tests.support.cases import NARROW, flows_job
+from tests.support.serving import eventually
 
 pytestmark = pytest.mark.lab
 

@@ -1,3 +1,3 @@
-from tests.lab.fixtures import lab_home
+from tests.support.labs import lab_home
 
 __all__ = ["lab_home"]

@@ -16,7 +16,7 @@ from aidc_lab.capture import capture
 from aidc_lab.experiments import flow_control
 from aidc_lab.experiments.flow_control import LONG_PORT, SENDERS, UPLINK
 from aidc_lab.experiments.result import INPUTS
-from tests.controller.serving import eventually
+from tests.support.serving import eventually
 
 pytestmark = pytest.mark.lab
 

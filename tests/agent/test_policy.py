@@ -10,7 +10,7 @@ from aidc.job import Connection, Flow, Job
 from aidc.topology import node_of
 from aidc_controller.embedded import EmbeddedController
 from aidc_flowctl.agent.uplink import Uplink, list_agents
-from tests.controller.serving import eventually
+from tests.support.serving import eventually
 
 SRC, DST = "a-h0:eth0", "b-h0:eth0"
 JOB = Job("copy", flows=(Flow(SRC, DST, 10**9),), connections=(Connection(SRC, DST, src_qp=7),))

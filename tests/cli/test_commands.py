@@ -11,8 +11,8 @@ import pytest
 import aidc_cli.commands
 from aidc.client import Client
 from aidc_controller.embedded import EmbeddedController
-from tests.cli.tree import commands, fault, flags
-from tests.conftest import EXAMPLES
+from tests.support.cases import EXAMPLES
+from tests.support.command_tree import commands, fault, flags
 
 HEAVY = {"ortools", "numpy", "numba", "networkx", "os_ken", "scapy", "matplotlib", "rich", "yaml"}
 

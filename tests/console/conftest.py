@@ -8,8 +8,8 @@ from aidc.formats import load_topology
 from aidc.plan import Plan, PlannedFlow, Summary
 from aidc_controller.web.export import plan_snapshot
 from aidc_te.routing import Routes
-from tests.controller.conftest import client, embedded, serve, shared_controller
-from tests.lab.fixtures import lab_home
+from tests.support.controllers import client, embedded, serve, shared_controller
+from tests.support.labs import lab_home
 
 __all__ = ["client", "embedded", "lab_home", "serve", "shared_controller"]
 

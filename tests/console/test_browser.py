@@ -10,9 +10,9 @@ from aidc.formats import load_job
 from aidc.job import Flow, Job
 from aidc.topology import Link, Node, Role, Topology
 from aidc_controller.web import export
-from tests.console.reading import box, line, rows, table
-from tests.controller.serving import Served, eventually
-from tests.security.guarded import FABRIC, client_of, configuration, token, write_configuration
+from tests.support.console import box, line, rows, table
+from tests.support.guarded import FABRIC, client_of, configuration, token, write_configuration
+from tests.support.serving import Served, eventually
 
 HTML = "<img/src=x/onerror=window.hacked=1>"
 END = "</script><script>window.hacked=1</script>"

@@ -9,8 +9,8 @@ from playwright.sync_api import expect
 from aidc.formats import load_job
 from aidc.topology import node_of
 from aidc_lab import Hosts, Lab, Settings, Transfer
-from tests.console.reading import line, rows, table
-from tests.controller.serving import eventually
+from tests.support.console import line, rows, table
+from tests.support.serving import eventually
 
 pytestmark = pytest.mark.lab
 

@@ -15,8 +15,7 @@ from aidc_cli.commands.serve import _http_addresses
 from aidc_controller.access.gate import Gate
 from aidc_controller.access.settings import Security
 from aidc_controller.web.site import Site
-from tests.controller.serving import Served
-from tests.security.guarded import (
+from tests.support.guarded import (
     FABRIC,
     Authority,
     client_of,
@@ -24,6 +23,7 @@ from tests.security.guarded import (
     token,
     write_configuration,
 )
+from tests.support.serving import Served
 
 GUARDED = ("/api/view", "/api/page", "/metrics")
 

@@ -16,7 +16,7 @@ from aidc_controller.state.stored import JobRecord, State, pack
 from aidc_controller.status.monitor import _dated
 from aidc_controller.status.news import News
 from aidc_controller.status.troubles import Moment, troubles
-from tests.controller.serving import eventually
+from tests.support.serving import eventually
 
 THERE = Job("there", flows=(Flow("a-h0:eth0", "b-h0:eth0", 10**9),))
 LOCAL = Job("local", flows=(Flow("b-h0:eth1", "b-h1:eth1", 10**9),))

@@ -15,8 +15,8 @@ from aidc.v1 import controller_pb2 as api
 from aidc.v1 import controller_pb2_grpc, job_pb2, topology_pb2
 from aidc.wire import to_message
 from aidc_te.advice import advise
-from tests.controller.cases import BACK, COPY, NARROW, SPLIT, flows_job
-from tests.controller.serving import refused
+from tests.support.cases import BACK, COPY, NARROW, SPLIT, flows_job
+from tests.support.serving import refused
 
 
 @pytest.fixture

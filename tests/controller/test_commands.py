@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from aidc.formats import load_job
-from tests.controller.cases import COPY
+from tests.support.cases import COPY
 
 PROTO = Path(__file__).parents[2] / "proto"
 JOB = {"name": "raw", "flows": [{"src": "a-h0:eth0", "dst": "b-h0:eth0", "bytes": 1000}]}

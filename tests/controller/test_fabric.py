@@ -6,8 +6,8 @@ from itertools import permutations
 from aidc.status import JobState
 from aidc.topology import node_of
 from aidc_controller.southbound.openflow.values import CONTROLLER, Output
-from tests.controller.cases import BACK, COPY, NARROW, SPLIT, flows_job, leaf_spine
-from tests.controller.serving import eventually
+from tests.support.cases import BACK, COPY, NARROW, SPLIT, flows_job, leaf_spine
+from tests.support.serving import eventually
 
 
 def assert_packets_follow_the_plan(embedded, client):

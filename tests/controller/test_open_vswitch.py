@@ -9,13 +9,10 @@ from aidc.formats import load_job
 from aidc.status import JobState
 from aidc.telemetry_client import TelemetryClient
 from aidc_controller.southbound.openflow.codec import COOKIE
-from tests.controller.cases import COPY, NARROW, SPLIT
-from tests.controller.serving import eventually
+from tests.support.cases import COPY, NARROW, SPLIT
+from tests.support.serving import UNCABLED, eventually
 
 pytestmark = pytest.mark.lab
-
-UNCABLED = "--no-accounting"
-"""A packet that is walked by hand never reaches the next switch, which healing would act on."""
 
 
 def test_packets_take_the_same_ports_in_ovs_as_in_the_model(

@@ -19,8 +19,8 @@ from aidc_controller.southbound.openflow.values import (
     ToGroup,
 )
 from aidc_te.routing import Routes
-from tests.controller.cases import leaf_spine
-from tests.controller.plain_encoding import plain_flow_mod
+from tests.support.cases import leaf_spine
+from tests.support.plain_encoding import plain_flow_mod
 
 addresses = st.integers(0, 2**32 - 1)
 

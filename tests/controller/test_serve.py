@@ -9,8 +9,8 @@ from dataclasses import replace
 
 from aidc.status import JobState, Reason
 from aidc.topology import Topology
-from tests.controller.cases import BACK, COPY, NARROW, SPLIT
-from tests.controller.serving import eventually, process_stat, refused
+from tests.support.cases import BACK, COPY, NARROW, SPLIT
+from tests.support.serving import eventually, process_stat, refused
 
 HELLO = struct.pack("!BBHI", 4, 0, 8, 1)
 

@@ -15,8 +15,8 @@ from aidc_controller.controller import Controller
 from aidc_controller.jobs import feed as watch
 from aidc_controller.state.stored import JobRecord, State, pack, restore, writes
 from aidc_controller.store.sqlite import FILE_NAME, SqliteStore
-from tests.controller.cases import BACK, COPY
-from tests.controller.serving import refused
+from tests.support.cases import BACK, COPY
+from tests.support.serving import refused
 
 RECORD = JobRecord(
     pack(COPY, job_pb2.Job),

@@ -15,7 +15,7 @@ import pytest
 from aidc.client import Client
 from aidc_cli.options import DEFAULT_SERVER
 from aidc_controller.embedded import EmbeddedController
-from tests.docs.pages import PAGES, ROOT, blocks
+from tests.support.manual import PAGES, ROOT, blocks
 
 RUNNERS = {"sh": ["bash", "-euo", "pipefail", "-c"], "python": [sys.executable, "-c"]}
 

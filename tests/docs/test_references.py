@@ -6,8 +6,8 @@ import pytest
 import yaml
 
 from aidc.formats import load_jobs, load_topology
-from tests.cli.tree import fault
-from tests.docs.pages import PAGES, ROOT, blocks, prose
+from tests.support.command_tree import fault
+from tests.support.manual import PAGES, ROOT, blocks, prose
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 

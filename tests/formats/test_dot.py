@@ -1,28 +1,8 @@
 import pytest
 
 from aidc.formats import load_topology, open_topology
-from tests.formats.reading import notes, refusal, roles, sites
-
-CUMULUS = """\
-# A comment that Graphviz would take only here.
-graph lab {
-  BFD="upMinTx=250, detectMult=4"
-  "t1" [function="leaf" config="./never_run.sh"]
-  "t2" [function="leaf"]  # and one that it would not
-  "top" [function="spine"]
-  "m1" [function="host"] "m2" [function="host"]
-  "watch" [function="oob-switch"]
-  "ghost" [function="fake"]
-  "m1":"eth1" -- "t1":"swp1" [left_mac="00:03:00:11:11:01"]
-  "m2":"eth1" -- "t2":"swp1"
-  "t1":"swp51" -- "top":"swp1"
-  "t2":"swp51" -- "top":"swp2"
-  "t1":"swp45" -- "t1":"swp46"
-  "t1":"swp9" -- "ghost":"swp1"
-  "m1":"eth0" -- "watch":"swp1"
-  "m2":"eth0" -- "watch":"swp2"
-}
-"""
+from tests.support.reading import notes, refusal, roles, sites
+from tests.support.topology_files import CUMULUS
 
 
 def test_management_fake_and_self_links_are_dropped_aloud(write):

@@ -17,15 +17,8 @@ from aidc.formats.exports.paths import to_csv
 from aidc.formats.exports.slurm import to_slurm
 from aidc.formats.json_schema import job_schema, topology_schema
 from aidc.plan import Plan, PlannedFlow, Summary
-from tests.formats.reading import drawing
-
-PODS = """\
-capacity: 400G
-sites:
-  - &a {name: a, pods: 2, leaves: 4, hosts_per_leaf: 6, rails: 2, spines: 2, gateways: 2}
-  - {<<: *a, name: b, pods: 1}
-long_links: [{}]
-"""
+from tests.support.reading import drawing
+from tests.support.topology_files import PODS
 
 
 def test_slurm_gets_a_tree_of_rail_groups_pods_and_sites(write):

@@ -11,7 +11,7 @@ from aidc.errors import AidcError
 from aidc.formats import load_topology
 from aidc.plan import Plan, PlannedFlow, Summary
 from aidc_controller.southbound.exports import frr
-from tests.formats import frr_lab
+from tests.support import frr_lab
 
 LINK_NETWORK = "100.64.0.0/10"
 FABRIC = """\

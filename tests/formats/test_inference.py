@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from aidc.formats import Overrides, load_topology, open_topology
 from aidc.topology import Role
-from tests.formats.reading import drawing, notes, refusal, roles, sites, unrouted
+from tests.support.reading import drawing, notes, refusal, roles, sites, unrouted
 
 
 def test_unnamed_nodes_take_roles_from_the_cabling(write):

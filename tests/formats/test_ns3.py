@@ -2,21 +2,13 @@ import pytest
 
 from aidc.errors import InputError
 from aidc.formats import open_topology
+from tests.support.topology_files import NS3
 
 # Two sites of host, leaf and gateway, with host and switch ids interleaved.
-TWO_SITES = """\
-6 4 5
-1 2 4 5
-0 1 100Gbps 1000ns 0
-1 2 400Gbps 0.001ms 0
-3 4 100Gbps 1us 0
-4 5 400Gbps 1us 0
-2 5 400Gbps 0.5ms 0.001
-"""
 
 
 def test_sites_and_roles_follow_from_the_cabling(write):
-    source = open_topology(write(TWO_SITES))
+    source = open_topology(write(NS3))
     assert [(node.name, node.role, node.site) for node in source.topology.nodes] == [
         ("h0", "host", "a"),
         ("s1", "leaf", "a"),
@@ -30,13 +22,13 @@ def test_sites_and_roles_follow_from_the_cabling(write):
 
 
 def test_lines_past_the_header_count_are_ignored_aloud(write):
-    source = open_topology(write(TWO_SITES + "0 4 100Gbps 1us 0\n\nFirst line: counts\n"))
+    source = open_topology(write(NS3 + "0 4 100Gbps 1us 0\n\nFirst line: counts\n"))
     assert len(source.topology.links) == 5
     assert "ignored 2 line(s) after the 5 links that the header counts" in source.notes
 
 
 def test_a_link_between_hosts_is_dropped_aloud(write):
-    source = open_topology(write(TWO_SITES.replace("3 4 100", "3 0 100")))
+    source = open_topology(write(NS3.replace("3 4 100", "3 0 100")))
     assert "dropped 1 link(s) between hosts: h0:eth1" in source.notes
 
 
@@ -68,4 +60,4 @@ def test_simai_gpus_are_gathered_into_hosts_in_rail_order(write):
 )
 def test_refusals(write, old, new, message):
     with pytest.raises(InputError, match=message):
-        open_topology(write(TWO_SITES.replace(old, new)))
+        open_topology(write(NS3.replace(old, new)))

@@ -10,14 +10,7 @@ from aidc.formats import load_topology, to_yaml
 from aidc.formats.exports.dot import to_dot
 from aidc.formats.exports.own import as_written
 from aidc.topology import Link, Node, Role, Topology
-from tests.formats import (
-    test_containerlab,
-    test_dot,
-    test_exports,
-    test_ns3,
-    test_sheets,
-    test_topology_files,
-)
+from tests.support import topology_files
 
 LETTERS = st.characters(categories=["L", "N", "P", "S"], exclude_characters=":,[]")
 TRAPS = ["no", "~", "null", "0010", "1e3", "node", "n", "<<", "a\\", '"', "\\n", "=1+1", "#", "--"]
@@ -77,17 +70,17 @@ def test_export_then_import_is_the_identity(tmp_path_factory, form, topology):
 
 
 FILES = {
-    "explicit": test_topology_files.CLEAN,
-    "compact": test_exports.PODS,
-    "ns3": test_ns3.TWO_SITES,
+    "explicit": topology_files.EXPLICIT,
+    "compact": topology_files.PODS,
+    "ns3": topology_files.NS3,
     "simai": "4 2 1 1 3 H100\n2 3\n0 2 9Gbps 1ns 0\n0 3 1Gbps 1us 0\n1 3 1Gbps 1us 0\n",
-    "containerlab": test_containerlab.LAB,
-    "dot": test_dot.CUMULUS,
+    "containerlab": topology_files.CONTAINERLAB,
+    "dot": topology_files.CUMULUS,
     "our dot": to_dot(
         Topology((Node("h", Role.HOST), Node("s", Role.LEAF)), (Link("h:0", "s:1", 1),))
     ),
-    "sheet": test_sheets.CLEAN,
-    "hosts": test_sheets.HOSTS,
+    "sheet": topology_files.SHEET,
+    "hosts": topology_files.HOST_LIST,
 }
 SCRAPS = st.sampled_from(
     [*'{}[]:,;&*!<>-="\\#/.\n \t09aé\0\x0b', "--", "[]", "{}", "1e999", "9" * 5000]

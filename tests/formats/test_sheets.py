@@ -1,30 +1,23 @@
 import pytest
 
 from aidc.formats import Overrides, load_topology, open_topology
-from tests.formats.reading import notes, refusal, roles, unrouted
+from tests.support.reading import notes, refusal, roles, unrouted
+from tests.support.topology_files import HEADER, HOST_LIST, ROWS, SHEET
 
-HEADER = "From,From Port,To,To Port,Speed,Length"
-ROWS = """\
-gpu1,eth0,leaf-é,1,400G,2.5m
-gpu1,eth1,leaf2,1,400G,3m
-gpu2,eth0,leaf2,2,400G,3m
-leaf-é,9,leaf2,9,800G,1500m
-"""
-CLEAN = f"{HEADER}\n{ROWS}"
 BARE = ROWS.replace("G,", ",").replace("m\n", "\n")
 
 
 @pytest.mark.parametrize(
     "saved",
     [
-        CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
-        CLEAN.replace(",", "\t").encode("utf-16"),
-        "sep=;\n" + CLEAN.replace(",", ";").replace("2.5", "2,5"),
-        "Hall 2 cabling,,,\n\n" + CLEAN.replace("\n", "\n,,,,,\n") + "Total: 4\n",
-        CLEAN.replace(",", " , ").replace("400G", '"400 Gb/s"').replace("800G", "800gbps"),
-        CLEAN.replace("1500m", "1 500 m").replace("leaf2,2", 'LEAF2,="2"'),
-        CLEAN.replace(",9,", ",9.0,"),
-        CLEAN + CLEAN + "leaf2,9,leaf-é,9,800G,1500m\n",
+        SHEET.replace("\n", "\r\n").encode("utf-8-sig"),
+        SHEET.replace(",", "\t").encode("utf-16"),
+        "sep=;\n" + SHEET.replace(",", ";").replace("2.5", "2,5"),
+        "Hall 2 cabling,,,\n\n" + SHEET.replace("\n", "\n,,,,,\n") + "Total: 4\n",
+        SHEET.replace(",", " , ").replace("400G", '"400 Gb/s"').replace("800G", "800gbps"),
+        SHEET.replace("1500m", "1 500 m").replace("leaf2,2", 'LEAF2,="2"'),
+        SHEET.replace(",9,", ",9.0,"),
+        SHEET + SHEET + "leaf2,9,leaf-é,9,800G,1500m\n",
         "A End Device,A End Port,Z End Device,Z End Port,Speed (Gb/s),Length [m]\n" + BARE,
         "SRC_NODE,SRC_IF,DST_NODE,DST_IF,bandwidth_gbps,cable length\n" + BARE,
         "Device,Port,Device,Port,Speed,Length\n" + BARE,
@@ -34,21 +27,21 @@ BARE = ROWS.replace("G,", ",").replace("m\n", "\n")
         "StartDevice,StartPort,EndDevice,EndPort,BandWidth,Length\n" + ROWS.replace("G,", "000,"),
         "a,b,capacity,length\n"
         + ROWS.replace(",eth", ":eth").replace("é,", "é:").replace("f2,", "f2:"),
-        "\n".join(CLEAN.splitlines()[i] for i in (0, 2, 1, 3, 4)),
+        "\n".join(SHEET.splitlines()[i] for i in (0, 2, 1, 3, 4)),
         "Node,Node Interface,Peer Node,Peer Interface,Speed,Length\n" + ROWS,
         "Server,HCA/Port,Switch,Switch Port,Speed,Length\n" + ROWS,
         "Device A,Termination A,Device B,Termination B,Speed,Length\n" + ROWS,
-        CLEAN.replace("m\n", " Meters\n").replace("400G", "400GBASE-DR4").replace("800G", "800GE"),
+        SHEET.replace("m\n", " Meters\n").replace("400G", "400GBASE-DR4").replace("800G", "800GE"),
     ],
     ids=range(20),
 )
 def test_sheets_as_people_save_them(write, saved):
-    found, clean = load_topology(write(saved, "saved")), load_topology(write(CLEAN))
+    found, clean = load_topology(write(saved, "saved")), load_topology(write(SHEET))
     assert (set(found.nodes), found.links) == (set(clean.nodes), clean.links)
 
 
 def test_the_clean_sheet(write):
-    topology = load_topology(write(CLEAN))
+    topology = load_topology(write(SHEET))
     assert roles(topology) == {"gpu1": "host", "leaf-é": "leaf", "leaf2": "leaf", "gpu2": "host"}
     assert [(link.capacity, link.length) for link in topology.links[::3]] == [
         (4e11, 2.5),
@@ -58,7 +51,7 @@ def test_the_clean_sheet(write):
 
 def test_a_guessed_unit_and_a_misspelt_column_are_said(write):
     assert "no unit as Gbps" in notes(open_topology(write(f"{HEADER}\n{BARE}")))
-    assert "did you mean 'speed'" in notes(open_topology(write(CLEAN.replace("Speed", "Speeed"))))
+    assert "did you mean 'speed'" in notes(open_topology(write(SHEET.replace("Speed", "Speeed"))))
 
 
 @pytest.mark.parametrize(
@@ -75,11 +68,11 @@ def test_a_guessed_unit_and_a_misspelt_column_are_said(write):
     ],
 )
 def test_what_is_ambiguous_is_refused(write, old, new, message):
-    assert message in refusal(write(CLEAN.replace(old, new)))
+    assert message in refusal(write(SHEET.replace(old, new)))
 
 
 def test_faults_come_together(write):
-    text = CLEAN.replace("2.5m", "far").replace("800G", "0").replace("leaf2,2", "leaf2,1")
+    text = SHEET.replace("2.5m", "far").replace("800G", "0").replace("leaf2,2", "leaf2,1")
     assert [line.split(":")[1] for line in refusal(write(text)).splitlines()] == ["2", "4", "5"]
 
 
@@ -114,11 +107,8 @@ def test_a_table_of_something_else_is_refused(write):
     assert "not cabling" in refusal(write("op,src,dst\nall_reduce,None,None\n"))
 
 
-HOSTS = "ip,DSW,PSW,ASW\n0dc1aaaaaaaaaaaa,G1,P1,S1\n0dc2aaaaaaaaaaaa,G1,P1,S1\nc,G1,P2,S1\n"
-
-
 def test_a_host_list_becomes_a_tree_without_oversubscription(write):
-    topology = load_topology(write(HOSTS), Overrides(link_speed=2e11))
+    topology = load_topology(write(HOST_LIST), Overrides(link_speed=2e11))
     assert [node.name for node in topology.switches] == ["G1-P1-S1", "P1", "G1", "G1-P2-S1", "P2"]
     assert topology.link["G1-P1-S1:2"].capacity == 4e11
     assert (topology.sites, unrouted(topology)) == (("a",), [])
@@ -133,4 +123,4 @@ def test_case_and_the_form_of_an_accent_split_no_site(write):
 
 
 def test_a_host_has_one_place(write):
-    assert "5: 'c' has another place on line 4" in refusal(write(HOSTS + "c,G1,P1,S1\n"))
+    assert "5: 'c' has another place on line 4" in refusal(write(HOST_LIST + "c,G1,P1,S1\n"))

@@ -7,27 +7,18 @@ from aidc.errors import InputError
 from aidc.formats import load_topology, to_yaml
 from aidc.topology import Topology
 from aidc.v1 import topology_pb2
-from tests.formats.reading import refusal
-
-CLEAN = """\
-nodes:
-  - {name: h0, role: host, site: a}
-  - {name: "1", role: leaf, site: a}
-  - {name: 0010, role: leaf, site: no}
-links:
-  - {a: "h0:eth0", b: 1:20, capacity: 400Gbps}
-  - {a: "1:21", b: "0010:up", capacity: 800Gbps, length: 120km}
-"""
+from tests.support.reading import refusal
+from tests.support.topology_files import EXPLICIT
 
 
 def test_yaml_guesses_no_types(write):
-    topology = load_topology(write(CLEAN))
+    topology = load_topology(write(EXPLICIT))
     assert topology.peer("h0:eth0") == "1:20"
     assert topology.node["0010"].site == "no"
 
 
 def test_defaults(write):
-    topology = load_topology(write(CLEAN)).filled()
+    topology = load_topology(write(EXPLICIT)).filled()
     short, long = topology.links
     assert (short.pfc, long.pfc) == (True, False)
     assert long.delay == pytest.approx(600e-6)
@@ -40,18 +31,18 @@ def test_defaults(write):
 @pytest.mark.parametrize(
     "saved",
     [
-        CLEAN.encode("utf-8-sig"),
-        CLEAN.encode("utf-16"),
-        CLEAN.encode("utf-16-be"),
-        CLEAN.replace("\n", "\r\n"),
-        f"---\n{CLEAN}---\n",
-        CLEAN.replace("nodes", "Nodes").replace("role: leaf", "Role: LEAF"),
-        CLEAN.replace("400Gbps", "400 Gb/s").replace("120km", "120000"),
-        CLEAN.replace("site: no", "site: no, dpid: null"),
+        EXPLICIT.encode("utf-8-sig"),
+        EXPLICIT.encode("utf-16"),
+        EXPLICIT.encode("utf-16-be"),
+        EXPLICIT.replace("\n", "\r\n"),
+        f"---\n{EXPLICIT}---\n",
+        EXPLICIT.replace("nodes", "Nodes").replace("role: leaf", "Role: LEAF"),
+        EXPLICIT.replace("400Gbps", "400 Gb/s").replace("120km", "120000"),
+        EXPLICIT.replace("site: no", "site: no, dpid: null"),
     ],
 )
 def test_ordinary_variations_read_like_the_clean_file(write, saved):
-    assert load_topology(write(saved, "saved")) == load_topology(write(CLEAN))
+    assert load_topology(write(saved, "saved")) == load_topology(write(EXPLICIT))
 
 
 @pytest.mark.parametrize(
@@ -78,11 +69,11 @@ def test_ordinary_variations_read_like_the_clean_file(write, saved):
     ],
 )
 def test_a_fault_is_named_with_its_line(write, old, new, message):
-    assert refusal(write(CLEAN.replace(old, new))) == f"input.yaml:{message}"
+    assert refusal(write(EXPLICIT.replace(old, new))) == f"input.yaml:{message}"
 
 
 def test_faults_come_together(write):
-    message = refusal(write(CLEAN.replace("host", "hots").replace("120km", "far")))
+    message = refusal(write(EXPLICIT.replace("host", "hots").replace("120km", "far")))
     assert [line.split(":")[1] for line in message.splitlines()] == ["2", "7"]
 
 

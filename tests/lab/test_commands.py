@@ -12,7 +12,7 @@ import pytest
 
 from aidc_lab import Lab
 from aidc_lab.directory import HOME_VARIABLE
-from tests.controller.serving import eventually
+from tests.support.serving import eventually
 
 SMALL = """
 capacity: 400G

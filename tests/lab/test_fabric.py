@@ -10,7 +10,7 @@ import pytest
 from aidc.job import Flow, Job
 from aidc.topology import Link, Node, Role, Topology, node_of
 from aidc_lab import Hosts, Lab, LabError, Transfer, counters, tables
-from tests.controller.serving import eventually
+from tests.support.serving import eventually
 
 pytestmark = pytest.mark.lab
 

@@ -15,7 +15,7 @@ from aidc.wire import from_message, to_message
 from aidc_te.planning import plan
 from aidc_te.traffic import expand
 from aidc_te.wavelengths import needed_wavelengths
-from tests.optical.cases import FABRIC, SPARES, across, sites
+from tests.support.optical_cases import FABRIC, SPARES, across, sites
 
 
 def needed(jobs, topology=FABRIC, **more):

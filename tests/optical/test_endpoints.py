@@ -11,7 +11,7 @@ from aidc_te.endpoints import Ranker, Readings
 from aidc_te.planning import plan
 from aidc_te.routing import Routes
 from aidc_te.traffic import expand
-from tests.optical.cases import across, sites
+from tests.support.optical_cases import across, sites
 
 NEAR_AND_FAR = sites(
     {"between": ["a", "b"], "length": "100km"},

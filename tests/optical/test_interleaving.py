@@ -9,7 +9,7 @@ import pytest
 from aidc.formats import load_job
 from aidc.job import Flow, Job
 from aidc_te.interleaving import interleave
-from tests.optical.cases import across, fitting, sites
+from tests.support.optical_cases import across, fitting, sites
 
 FABRIC = sites({}, hosts=8)
 

@@ -17,7 +17,7 @@ from aidc_controller.optical import wavelengths
 from aidc_controller.optical.driver import CommandDriver, OpticalError
 from aidc_controller.server import Settings, running
 from aidc_controller.state.stored import pack
-from tests.optical.cases import FABRIC, SPARES, across, sites
+from tests.support.optical_cases import FABRIC, SPARES, across, sites
 
 
 @pytest.fixture(autouse=True)

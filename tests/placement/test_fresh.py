@@ -4,8 +4,8 @@ from aidc.errors import InputError
 from aidc.hostlist import expand as hosts_of
 from aidc_te.planning import plan
 from aidc_te.traffic import expand
-from tests.placement import brute
-from tests.placement.cases import RING, fabric, job, placed, training
+from tests.support import brute_placement as brute
+from tests.support.placement_cases import RING, fabric, job, placed, training
 
 THREE = fabric()
 

@@ -1,7 +1,7 @@
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from tests.placement.cases import fabric, job, placed, training
+from tests.support.placement_cases import fabric, job, placed, training
 
 THREE = fabric()
 HOSTS = [host.name for host in THREE.hosts]

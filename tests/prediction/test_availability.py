@@ -7,7 +7,7 @@ from aidc.prediction import Conditions
 from aidc_sim.availability import Failures, availability
 from aidc_sim.availability.failures import HOUR, Kind, Recovery
 from aidc_te.prediction import predict, variants
-from tests.traffic.builders import TINY, everywhere, fabric, refusal
+from tests.support.traffic_cases import TINY, everywhere, fabric, refusal
 
 NEVER = 1e15
 PERFECT = Failures(*[Kind(perfect=True)] * 4, reroute=0, restart=0, checkpoint_write=1e-9)

@@ -18,7 +18,7 @@ from aidc_te.prediction.pipeline import Pipeline
 from aidc_te.prediction.sizing import size
 from aidc_te.prediction.sweep import Axis, sweep
 from aidc_te.traffic import Workload, expand, transformer
-from tests.traffic.builders import everywhere, fabric, job, refusal
+from tests.support.traffic_cases import everywhere, fabric, job, refusal
 
 PLAIN = Conditions()
 

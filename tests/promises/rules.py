@@ -11,8 +11,8 @@ from aidc.client import Client
 from aidc.formats import load_jobs, load_topology
 from aidc.topology import Topology
 from aidc_controller.embedded import EmbeddedController
-from tests.controller.cases import NARROW, SPLIT
-from tests.reliability.fabrics import FABRICS, random_job, trunks
+from tests.support.cases import NARROW, SPLIT
+from tests.support.fabrics import FABRICS, random_job, trunks
 
 EXAMPLES = {
     "two-sites": ["copy", "train", "all-reduce", "checkpoint", "inference"],

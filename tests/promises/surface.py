@@ -4,7 +4,7 @@ import inspect
 from enum import Enum
 from importlib import import_module
 
-from tests.cli.tree import commands, flags
+from tests.support.command_tree import commands, flags
 
 PUBLIC_MODULES = """
     aidc.advice aidc.client aidc.credentials aidc.endpoints aidc.errors aidc.events aidc.formats

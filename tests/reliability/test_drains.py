@@ -11,7 +11,7 @@ from aidc.status import ControllerError, Reason
 from aidc.v1 import job_pb2, topology_pb2
 from aidc_controller.server import Settings, running
 from aidc_controller.state.stored import pack
-from tests.controller.cases import flows_job, leaf_spine
+from tests.support.cases import flows_job, leaf_spine
 
 FABRIC = leaf_spine(leaves=2, hosts_per_leaf=2, spines=2)
 JOB = flows_job("two", ("a-h0", "a-h2"), ("a-h1", "a-h3"))

@@ -8,9 +8,9 @@ from aidc.operations import DrainStage
 from aidc_lab import Hosts, Lab, Transfer
 from aidc_lab.experiments import failover
 from aidc_lab.layout import Settings
-from tests.controller.cases import flows_job
-from tests.controller.serving import eventually
-from tests.reliability.fabrics import sites
+from tests.support.cases import flows_job
+from tests.support.fabrics import sites
+from tests.support.serving import eventually
 
 pytestmark = [pytest.mark.lab, pytest.mark.usefixtures("lab_home")]
 

@@ -14,8 +14,8 @@ from aidc_controller.operations import verify
 from aidc_controller.server import Settings, running
 from aidc_controller.southbound.openflow.pipeline import Table
 from aidc_controller.state.stored import pack
-from tests.controller.cases import COPY, NARROW
-from tests.controller.serving import eventually
+from tests.support.cases import COPY, NARROW
+from tests.support.serving import eventually
 
 
 @pytest.fixture

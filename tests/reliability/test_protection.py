@@ -22,9 +22,9 @@ from aidc_flowctl.frames import DATA_PRIORITY
 from aidc_te.backups import MAX_VIEWS
 from aidc_te.pins import Pin
 from aidc_te.routing import Routes
-from tests.controller.cases import flows_job
-from tests.reliability.fabrics import FABRICS, all_pairs, random_job, single_failures, trunks
-from tests.reliability.walking import WaitCycleError, Walker
+from tests.support.cases import flows_job
+from tests.support.fabrics import FABRICS, all_pairs, random_job, single_failures, trunks
+from tests.support.table_walking import WaitCycleError, Walker
 
 
 class Bench:

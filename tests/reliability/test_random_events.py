@@ -20,8 +20,8 @@ from aidc_controller.southbound.openflow.model import ModelFabric
 from aidc_controller.southbound.openflow.values import Tables
 from aidc_controller.state.stored import pack
 from aidc_te.routing import Routes
-from tests.reliability.fabrics import FABRICS, all_pairs, random_job
-from tests.reliability.walking import Walker
+from tests.support.fabrics import FABRICS, all_pairs, random_job
+from tests.support.table_walking import Walker
 
 EVENTS = 80
 

@@ -1,7 +1,7 @@
 import pytest
 
-from tests.controller.conftest import client, embedded, ovs, serve, shared_controller  # noqa: F401
-from tests.replicas import etcd as members
+from tests.support import etcd as members
+from tests.support.controllers import client, embedded, ovs, serve, shared_controller  # noqa: F401
 
 
 @pytest.fixture(scope="module")

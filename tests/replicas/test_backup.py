@@ -2,7 +2,7 @@ import pytest
 
 from aidc.errors import InputError
 from aidc_controller.state.backup import read_backup
-from tests.controller.cases import COPY
+from tests.support.cases import COPY
 
 
 @pytest.mark.parametrize("kind", ["--state", pytest.param("--store", marks=pytest.mark.lab)])

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from tests.replicas.crashes import kill_repeatedly, on_a_full_disk
+from tests.support.crashes import kill_repeatedly, on_a_full_disk
 
 
 def test_kills_lose_no_acknowledged_change_and_apply_none_by_half(serve):

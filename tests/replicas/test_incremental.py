@@ -24,7 +24,7 @@ from aidc_controller.state.stored import State, pack, restore, writes
 from aidc_controller.store.archive import applied
 from aidc_te.planning import report
 from aidc_te.planning.paths import kernel
-from tests.controller.cases import flows_job, leaf_spine
+from tests.support.cases import flows_job, leaf_spine
 
 
 def put(job):

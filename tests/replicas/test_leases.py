@@ -16,8 +16,8 @@ from aidc_controller.controller import Controller
 from aidc_controller.jobs.leases import Leases
 from aidc_controller.state.stored import JobRecord, pack
 from aidc_controller.store.sqlite import SqliteStore
-from tests.controller.cases import BACK, COPY
-from tests.controller.serving import eventually, refused
+from tests.support.cases import BACK, COPY
+from tests.support.serving import eventually, refused
 
 
 def names(client):

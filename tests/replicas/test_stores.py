@@ -13,8 +13,8 @@ from aidc_controller.store.etcd.cluster import Cluster, Location, NoAnswerError,
 from aidc_controller.store.etcd.election import Election
 from aidc_controller.store.etcd.log import held_store
 from aidc_controller.store.sqlite import SqliteStore
-from tests.controller.serving import refused
-from tests.replicas.etcd import etcd_cluster
+from tests.support.etcd import etcd_cluster
+from tests.support.serving import refused
 
 LARGE = random.Random(0).randbytes(3 * log.CHUNK_BYTES + 5)
 

@@ -13,8 +13,8 @@ from aidc_controller.southbound.driver import SwitchError
 from aidc_controller.southbound.openflow.listener import accepting_switches
 from aidc_controller.southbound.openflow.roles import SharedSwitch
 from aidc_controller.southbound.openflow.values import Rule
-from tests.controller.cases import BACK, COPY, flows_job, leaf_spine
-from tests.controller.serving import eventually
+from tests.support.cases import BACK, COPY, flows_job, leaf_spine
+from tests.support.serving import eventually
 
 pytestmark = pytest.mark.lab
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.controller.serving import Served
+from tests.support.serving import Served
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,7 @@ from aidc.errors import InputError
 from aidc.formats import load_topology
 from aidc.schedulers.kubernetes import node_labels, read_job
 from aidc_te.traffic import expand
-from tests.placement.cases import fabric
+from tests.support.placement_cases import fabric
 
 RING = "collectives: [{op: all-reduce, bytes: 1GB}]"
 

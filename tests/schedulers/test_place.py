@@ -7,7 +7,7 @@ import pytest
 from aidc.errors import InputError
 from aidc.formats import load_job
 from aidc.placement import Constraints
-from tests.placement.cases import RING, fabric, job
+from tests.support.placement_cases import RING, fabric, job
 
 
 @pytest.fixture

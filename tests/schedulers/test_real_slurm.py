@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from tests.schedulers import cluster as slurm
-from tests.schedulers.cluster import until
+from tests.support import slurm as slurm
+from tests.support.slurm import until
 
 pytestmark = pytest.mark.lab
 

@@ -2,9 +2,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.controller.conftest import ovs, serve  # noqa: F401
-from tests.controller.serving import Served
-from tests.security.guarded import (
+from tests.support.controllers import ovs, serve  # noqa: F401
+from tests.support.guarded import (
     FABRIC,
     USERS,
     Authority,
@@ -12,6 +11,7 @@ from tests.security.guarded import (
     configuration,
     write_configuration,
 )
+from tests.support.serving import Served
 
 
 @pytest.fixture(scope="package")

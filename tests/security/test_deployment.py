@@ -14,9 +14,9 @@ from aidc.status import Reason
 from aidc_controller.access.gate import Gate
 from aidc_controller.access.settings import Security, Tls, User, UserRole
 from aidc_controller.planning.worker import Worker
-from tests.controller.cases import COPY
-from tests.controller.serving import eventually, process_stat, refused
-from tests.security.guarded import FABRIC
+from tests.support.cases import COPY
+from tests.support.guarded import FABRIC
+from tests.support.serving import eventually, process_stat, refused
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 

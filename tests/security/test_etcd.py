@@ -4,10 +4,10 @@ from aidc.credentials import Credentials
 from aidc.errors import AidcError
 from aidc.status import Reason
 from aidc_controller.store.etcd.cluster import Cluster, Location
-from tests.controller.cases import COPY
-from tests.controller.serving import refused
-from tests.replicas import etcd as members
-from tests.security.guarded import FABRIC, Authority, client_of, configuration
+from tests.support import etcd as members
+from tests.support.cases import COPY
+from tests.support.guarded import FABRIC, Authority, client_of, configuration
+from tests.support.serving import refused
 
 
 @pytest.fixture(scope="module")

@@ -17,8 +17,8 @@ from aidc.job import Collective, Job, Op
 from aidc.v1 import job_pb2
 from aidc.wire import to_message
 from aidc_controller.access import rules
-from tests.controller.cases import flows_job
-from tests.security.guarded import USERS
+from tests.support.cases import flows_job
+from tests.support.guarded import USERS
 
 Code = grpc.StatusCode
 FILES = [

@@ -7,9 +7,8 @@ from hypothesis import strategies as st
 from aidc.status import JobState, Reason
 from aidc.topology import node_of
 from aidc_controller.forwarding.fences import Fences
-from tests.controller.cases import NARROW, flows_job
-from tests.controller.serving import refused
-from tests.controller.test_open_vswitch import UNCABLED
+from tests.support.cases import NARROW, flows_job
+from tests.support.serving import UNCABLED, refused
 
 # a-h2 is shared, as storage would be, and a-h5 is nobody's.
 TENANTS = {"red": {"hosts": "a-h[0,2,3]"}, "blue": {"hosts": "a-h[1,2,4]"}}

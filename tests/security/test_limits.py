@@ -20,9 +20,9 @@ from aidc_controller.access import audit
 from aidc_controller.access.limits import Allowance, Bucket, in_turn
 from aidc_controller.access.settings import Limits
 from aidc_te.traffic import expand
-from tests.controller.cases import flows_job, leaf_spine
-from tests.controller.serving import Served, eventually, refused
-from tests.security.guarded import FABRIC, client_of, configuration, write_configuration
+from tests.support.cases import flows_job, leaf_spine
+from tests.support.guarded import FABRIC, client_of, configuration, write_configuration
+from tests.support.serving import Served, eventually, refused
 
 RING = (Collective(Op.ALL_REDUCE, 10**9),)
 

@@ -8,9 +8,9 @@ from aidc import schema
 from aidc.job import Job
 from aidc.placement import UNPLACED, Constraints
 from aidc.status import ControllerError, EventKind, Reason
-from tests.controller.cases import flows_job
-from tests.controller.serving import eventually, refused
-from tests.security.guarded import USERS, token
+from tests.support.cases import flows_job
+from tests.support.guarded import USERS, token
+from tests.support.serving import eventually, refused
 
 RED = flows_job("ruby", ("a-h0", "b-h0"))
 BLUE = flows_job("navy", ("a-h2", "b-h2"))

@@ -15,10 +15,9 @@ from aidc.errors import AidcError
 from aidc.status import Reason, SwitchState
 from aidc_controller.process.listening import place_of
 from aidc_flowctl.agent.uplink import Uplink, list_agents
-from tests.controller.cases import NARROW, flows_job
-from tests.controller.serving import eventually, refused
-from tests.controller.test_open_vswitch import UNCABLED
-from tests.security.guarded import Authority, client_of, configuration, token
+from tests.support.cases import NARROW, flows_job
+from tests.support.guarded import Authority, client_of, configuration, token
+from tests.support.serving import UNCABLED, eventually, refused
 
 JOB = flows_job("copy", ("a-h0", "a-h3"))
 HELLO = struct.pack("!BBHI", 4, 0, 8, 1)

@@ -10,7 +10,7 @@ from aidc.formats import load_job
 from aidc.topology import Topology
 from aidc.v1 import advice_pb2
 from aidc_te.advice import advise
-from tests.traffic.builders import collective, everywhere, fabric, job, leaving, refusal
+from tests.support.traffic_cases import collective, everywhere, fabric, job, leaving, refusal
 
 GB = 10**9
 

@@ -10,7 +10,7 @@ from aidc_te.traffic import expand
 from aidc_te.traffic.longhaul import LongHaul
 from aidc_te.traffic.replay import collective_steps
 from aidc_te.traffic.timing import Stopwatch
-from tests.traffic.builders import collective, everywhere, fabric, flows, job, leaving, refusal
+from tests.support.traffic_cases import collective, everywhere, fabric, flows, job, leaving, refusal
 
 FORMS = [(op, algorithm) for algorithm, ops in OPS_OF.items() for op in ops]
 

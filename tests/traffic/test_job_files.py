@@ -7,7 +7,7 @@ from aidc.formats import load_job, load_jobs, load_topology, to_yaml
 from aidc.job import Job
 from aidc.v1 import job_pb2
 from aidc_te.traffic import expand
-from tests.traffic.builders import TINY, collective, fabric, job, refusal
+from tests.support.traffic_cases import TINY, collective, fabric, job, refusal
 
 TRAINING = {"global_batch": 8, "sequence": 16}
 FLOWS = [{"src": "a-h0:eth0", "dst": "b-h0:eth0", "bytes": 1}]

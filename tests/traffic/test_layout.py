@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from aidc import schema
 from aidc.job import AXES, Parallelism
 from aidc_te.traffic.layout import lay_out
-from tests.traffic.builders import refusal
+from tests.support.traffic_cases import refusal
 
 
 def groups(axis, world, **fields):

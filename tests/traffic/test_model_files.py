@@ -8,7 +8,7 @@ from aidc.errors import InputError
 from aidc.formats import load_job, megatron
 from aidc.formats.jobs import open_job
 from aidc.models import PRESETS
-from tests.traffic.builders import refusal
+from tests.support.traffic_cases import refusal
 
 LLAMA = {
     "model_type": "llama",

@@ -3,7 +3,7 @@ from dataclasses import replace
 from aidc.formats import load_job
 from aidc.formats.nccl import read_logs
 from aidc_te.traffic import expand
-from tests.traffic.builders import collective, everywhere, fabric, flows, job, refusal
+from tests.support.traffic_cases import collective, everywhere, fabric, flows, job, refusal
 
 
 def connection(src, dst, ends="00/0 : 0[0] -> 1[0]", transport="IB"):

@@ -4,7 +4,7 @@ from aidc import schema
 from aidc.models import PRESETS, Shape
 from aidc_te.traffic import Workload, expand
 from aidc_te.traffic.transformer import parameters
-from tests.traffic.builders import TINY, everywhere, fabric, flows, leaving, refusal
+from tests.support.traffic_cases import TINY, everywhere, fabric, flows, leaving, refusal
 
 WEIGHTS = parameters(schema.read(Shape, TINY))
 ACTIVATION = 32 * 64 * 2

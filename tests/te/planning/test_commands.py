@@ -12,8 +12,8 @@ from aidc.v1 import plan_pb2
 from aidc.wire import from_message, to_message
 from aidc_te import traffic
 from aidc_te.compare import compare
-from tests.plan_checks import check_plan
-from tests.te.planning.cases import clos, job, planned
+from tests.support.plan_checks import check_plan
+from tests.support.planning_cases import clos, job, planned
 
 FIRST_PATH = """
 from aidc_te.routing import Routes

@@ -6,7 +6,7 @@ from dataclasses import replace
 from aidc.topology import Topology
 from aidc_te import traffic
 from aidc_te.planning import Planner, diff, plan, without
-from tests.te.planning.cases import clos, job, moved, paths, permutation, planned
+from tests.support.planning_cases import clos, job, moved, paths, permutation, planned
 
 TOPOLOGY = clos(8, 8)
 FULL = job(

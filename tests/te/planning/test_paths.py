@@ -16,7 +16,7 @@ from aidc_te.planning.paths.halving import colour_edges
 from aidc_te.routing import Routes
 from aidc_te.traffic import expand
 from benchmarks import planning_cases
-from tests.te.planning.cases import (
+from tests.support.planning_cases import (
     GB,
     LINE,
     clos,

@@ -8,9 +8,9 @@ import pytest
 
 from aidc.topology import node_of
 from aidc_te.routing import Routes
-from tests import plan_checks
-from tests.te.planning import cases
-from tests.te.planning.walking import check_pins
+from tests.support import plan_checks
+from tests.support import planning_cases as cases
+from tests.support.pin_walking import check_pins
 
 
 def has_pausing_ring(topology):

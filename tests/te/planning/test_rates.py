@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.te.planning.cases import GB, job, planned, wired
+from tests.support.planning_cases import GB, job, planned, wired
 
 HOSTS = " ".join(f"{site}-h{i}/{site}-l0" for site in "ab" for i in range(10))
 ONE_LONG_LINK = wired(f"{HOSTS} a-l0/b-l0")

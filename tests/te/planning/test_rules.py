@@ -6,8 +6,8 @@ import pytest
 
 from aidc.job import Connection
 from aidc_te.planning.paths import splitting
-from tests.te.planning.cases import GB, clos, job, moved, permutation, planned
-from tests.te.planning.walking import check_pins
+from tests.support.pin_walking import check_pins
+from tests.support.planning_cases import GB, clos, job, moved, permutation, planned
 
 PORTS = tuple(range(50000, 50016))
 

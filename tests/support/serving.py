@@ -10,6 +10,9 @@ import pytest
 from aidc.client import Client
 from aidc.status import ControllerError
 
+UNCABLED = "--no-accounting"
+"""A packet that is walked by hand never reaches the next switch, which healing would act on."""
+
 
 class Served:
     """A real `aidc serve` process, with a client."""

@@ -9,7 +9,7 @@ from aidc.job import Flow, Job
 from aidc.topology import Link, Node, Role, Topology, node_of
 from aidc_te import traffic
 from aidc_te.planning import plan
-from tests import plan_checks
+from tests.support import plan_checks
 
 LINE = 400e9
 GB = 10**9

@@ -1,6 +1,12 @@
+"""Small jobs and fabrics that many tests use."""
+
+from pathlib import Path
+
 from aidc import schema
 from aidc.formats import compact
 from aidc.job import Flow, Job
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 def flows_job(name, *pairs, **more):

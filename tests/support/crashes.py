@@ -12,9 +12,10 @@ from pathlib import Path
 
 from aidc.client import Client
 from aidc.status import ControllerError, Reason
-from aidc_controller import server, writer
+from aidc_controller import server
+from aidc_controller.planning import writer
 from aidc_controller.planning.engine import Engine
-from tests.controller.cases import flows_job, leaf_spine
+from tests.support.cases import flows_job, leaf_spine
 
 FABRIC = leaf_spine(leaves=4, hosts_per_leaf=4, spines=4)
 CLIENTS = 4
@@ -71,7 +72,7 @@ class Forked:
 
     def __init__(self, state):
         context = multiprocessing.get_context("forkserver")
-        context.set_forkserver_preload(["tests.replicas.crashes"])
+        context.set_forkserver_preload(["tests.support.crashes"])
         ours, theirs = context.Pipe()
         self.process = context.Process(target=_serve, args=(state, theirs))
         self.process.start()
@@ -129,7 +130,7 @@ def on_a_full_disk(rounds, directory):
     """The command for `main`, with a tmpfs of 2 MB that no other process sees."""
     script = 'mount -t tmpfs -o size=2m none "$0" && exec "$@"'
     unshare = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, str(directory)]
-    call = f"from tests.replicas.crashes import main; main({str(directory)!r}, {rounds})"
+    call = f"from tests.support.crashes import main; main({str(directory)!r}, {rounds})"
     return [*unshare, sys.executable, "-c", call]
 
 

@@ -6,7 +6,7 @@ from itertools import permutations
 from aidc import schema
 from aidc.formats import compact
 from aidc.topology import Topology, node_of
-from tests.controller.cases import flows_job
+from tests.support.cases import flows_job
 
 
 def sites(names, long_links, **site):

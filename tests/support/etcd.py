@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 
 from aidc.status import ControllerError
 from aidc_controller.store.etcd.cluster import Cluster, Location
-from tests.controller.serving import eventually
+from tests.support.serving import eventually
 
 
 def is_installed():
