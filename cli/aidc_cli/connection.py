@@ -1,5 +1,7 @@
 """How a live command reaches the controller."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,6 +11,7 @@ from aidc_cli.flags import SharedFlags, parameters_of
 
 if TYPE_CHECKING:
     from aidc.client import Client
+    from aidc.telemetry_client import TelemetryClient
 
 
 def _file(text: str) -> object:
@@ -31,3 +34,11 @@ def connect(server: str) -> "Client":
 
     given = {name: CREDENTIAL_FLAGS.given(name) for name in _FLAGS}
     return Client(server, credentials=Credentials.from_environment(**given))
+
+
+@contextmanager
+def connect_telemetry(server: str) -> Iterator["TelemetryClient"]:
+    from aidc.telemetry_client import TelemetryClient
+
+    with connect(server) as client:
+        yield TelemetryClient(client)

@@ -9,13 +9,13 @@ from typer.main import get_command_name, get_group
 
 from aidc_cli.commands import SECTIONS
 
-COMMANDS = {name: row for section in SECTIONS.values() for name, row in section.items()}
+COMMANDS = {name: text for section in SECTIONS.values() for name, text in section.items()}
 
 
 class Menu(TyperGroup):
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
-        for name, (_, summary) in COMMANDS.items():
+        for name, summary in COMMANDS.items():
             self.add_command(TyperCommand(name, short_help=summary))
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
@@ -27,7 +27,7 @@ class Menu(TyperGroup):
         width = max(map(len, COMMANDS))
         for title, section in SECTIONS.items():
             with formatter.section(title):
-                formatter.write_dl([(name.ljust(width), row[1]) for name, row in section.items()])
+                formatter.write_dl([(name.ljust(width), text) for name, text in section.items()])
 
 
 def load(name: str, subcommand: str = "") -> Any:
@@ -35,10 +35,10 @@ def load(name: str, subcommand: str = "") -> Any:
     from aidc_cli.connection import CREDENTIAL_FLAGS
     from aidc_cli.overrides import READER_FLAGS
 
-    first, *_ = (import_module(f"aidc_cli.commands.{m}") for m in COMMANDS[name][0].split())
+    module = import_module(f"aidc_cli.commands.{name}")
     tree = typer.Typer(rich_markup_mode=None)
-    tree.registered_commands = _named(name, first.app)
-    for group in first.app.registered_groups:
+    tree.registered_commands = _named(name, module.app)
+    for group in module.app.registered_groups:
         if group.name == name:
             whole = group.typer_instance
             part = typer.Typer(help=whole.info.help, no_args_is_help=True)

@@ -1,13 +1,16 @@
 """The arguments and options that several commands share."""
 
+import time
 from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from aidc.units import Dimension
+from aidc.units import DURATION, Dimension
 from aidc_cli.output import note
 from aidc_cli.overrides import given_overrides
 
@@ -73,3 +76,63 @@ def read_jobs(topology: "Topology", files: list[Path]) -> tuple[list["JobSource"
         with source.document.located():
             traffic.append(expand(topology, source.job))
     return sources, traffic
+
+
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Check and plan, but change nothing.")]
+
+Wait = Annotated[
+    float | None,
+    typer.Option(
+        parser=quantity(DURATION),
+        metavar="DURATION",
+        help="Wait up to this long, such as 30s, for the switches to confirm.",
+    ),
+]
+
+WaitByDefault = Annotated[
+    float | None,
+    typer.Option(
+        parser=quantity(DURATION),
+        metavar="DURATION",
+        help="How long to wait for the switches to confirm; 0s for not at all. Default: 60s.",
+    ),
+]
+
+CONFIRM_SECONDS = 60.0
+
+
+def _moment(text: str) -> float:
+    with suppress(ValueError):
+        return time.time() - DURATION.parse(text.removesuffix(" ago"))
+    today = f"{datetime.now():%Y-%m-%d} {text}"
+    for spelling in (text, today):
+        with suppress(ValueError, OverflowError):
+            return datetime.fromisoformat(spelling).timestamp()
+    raise typer.BadParameter("write how long ago, such as 90s, or 14:05:30, or an ISO 8601 time")
+
+
+Last = Annotated[
+    float,
+    typer.Option(parser=quantity(DURATION), metavar="DURATION", help="How much time to cover."),
+]
+
+At = Annotated[
+    float | None,
+    typer.Option(
+        parser=_moment, metavar="TIME", help="End then, not now: 90s (ago), 14:05:30 or ISO 8601."
+    ),
+]
+
+OptionalFiles = Annotated[
+    list[Path] | None,
+    typer.Argument(
+        metavar="[TOPOLOGY JOB...]", help="Answer from these files, and ask no controller."
+    ),
+]
+
+
+def read_files(files: list[Path]) -> tuple["Topology", list["Traffic"]]:
+    if not files[1:]:
+        raise typer.BadParameter("give job files after the topology, or no files at all")
+    topology = read_topology(files[0])
+    return topology, read_jobs(topology, files[1:])[1]

@@ -76,3 +76,7 @@ def progress() -> Iterator[Progress]:
             bar.update(task, description=what, completed=share_done, total=total)
 
         yield report
+
+
+def print_assumptions(assumptions: Sequence[str]) -> None:
+    print("\nAssumptions:", *assumptions, sep="\n  ")

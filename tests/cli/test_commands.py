@@ -10,6 +10,7 @@ import pytest
 
 import aidc_cli.commands
 from aidc.client import Client
+from aidc_cli.menu import leaves
 from aidc_controller.embedded import EmbeddedController
 from tests.support.cases import EXAMPLES
 from tests.support.command_tree import commands, fault, flags
@@ -42,13 +43,15 @@ def test_help_keeps_the_example_on_one_line_and_gives_durations_a_unit(name):
         assert not re.search(r"default: [\d.]+\]", meaning), option.name
 
 
-def test_the_menu_leads_to_every_command_that_is_defined():
+def test_the_menu_leads_to_every_command_and_each_is_in_the_module_of_its_name():
     defined = 0
-    modules = [m.name for m in iter_modules(aidc_cli.commands.__path__, "aidc_cli.commands.")]
-    for module in list(map(import_module, modules)):
-        if app := getattr(module, "app", None):
-            apps = [app, *(group.typer_instance for group in app.registered_groups)]
-            defined += sum(len(found.registered_commands) for found in apps)
+    for name in (module.name for module in iter_modules(aidc_cli.commands.__path__)):
+        module = import_module(f"aidc_cli.commands.{name}")
+        apps = [module.app, *(group.typer_instance for group in module.app.registered_groups)]
+        callbacks = [command.callback for app in apps for command in app.registered_commands]
+        assert {callback.__module__ for callback in callbacks} == {module.__name__}
+        assert len(callbacks) == len(leaves(name))
+        defined += len(callbacks)
     assert defined == len(commands())
 
 

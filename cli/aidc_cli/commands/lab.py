@@ -1,60 +1,24 @@
-"""`aidc demo` and `aidc lab`."""
+"""`aidc lab`: run a topology or an experiment in Mininet."""
 
 import os
-import textwrap
-from enum import StrEnum
-from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from aidc.errors import AidcError, InputError
 from aidc.units import DURATION, RATE
-from aidc_cli.options import Format, HtmlFile, Output, TopologyFile, quantity, read_topology
-from aidc_cli.output import note, print_json, print_table, progress, write_file
+from aidc_cli.options import Format, Output, TopologyFile, quantity, read_topology
+from aidc_cli.output import note, print_json, print_table, progress
+from aidc_cli.printing.experiments import print_result
 
 if TYPE_CHECKING:
     from aidc_lab import Lab
-    from aidc_lab.experiments.result import Result
 
 app = typer.Typer()
 group = typer.Typer(
     help="Run a topology in Mininet, under the real controller.", no_args_is_help=True
 )
 app.add_typer(group, name="lab")
-
-_WIDTH = 88
-
-
-class Backend(StrEnum):
-    AUTO = "auto"
-    MININET = "mininet"
-    MODEL = "model"
-
-
-@app.command()
-def demo(
-    backend: Annotated[
-        Backend, typer.Option(help="auto uses Mininet where it can run, and else the model.")
-    ] = Backend.AUTO,
-    html: HtmlFile = None,
-    output: Output = Format.TEXT,
-) -> None:
-    """Run a training job across two sites, under ECMP and under the plan.
-
-    Example: aidc demo --html demo.html
-    """
-    from aidc_lab.doctor import obstacle
-    from aidc_lab.experiments import balance
-
-    if backend is Backend.AUTO and (reason := obstacle()):
-        note(f"The lab cannot run here ({reason}); `aidc lab doctor` says what to do.")
-        note("Using the controller's model fabric instead.\n")
-        backend = Backend.MODEL
-    with progress() as report:
-        compare = balance.model if backend is Backend.MODEL else balance.run
-        result = compare(report, on_page=partial(write_file, html) if html else None)
-    _print_result(result, output)
 
 
 @group.command()
@@ -172,7 +136,7 @@ def run(
     if experiment is not None:
         with progress() as report:
             result = experiments.run(experiment, report)
-        _print_result(result, output)
+        print_result(result, output)
     elif output is Format.JSON:
         print_json({"experiments": experiments.EXPERIMENTS})
     else:
@@ -231,16 +195,3 @@ def _print_lab(lab: "Lab", output: Format) -> None:
         f"export AIDC_SERVER={shlex.quote(lab.server)}",
         flush=True,
     )
-
-
-def _print_result(result: "Result", output: Format) -> None:
-    if output is Format.JSON:
-        print_json(result)
-        return
-    for index, section in enumerate(result.sections()):
-        if index:
-            print()
-        if isinstance(section, str):
-            print(textwrap.fill(section, _WIDTH, break_on_hyphens=False))
-        else:
-            print_table(section.header, section.rows)

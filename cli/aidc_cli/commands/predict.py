@@ -1,6 +1,5 @@
-"""`aidc predict`, `aidc size` and `aidc availability`."""
+"""`aidc predict`: a job's modelled iteration time, memory and efficiency."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,8 +9,15 @@ from aidc import fields
 from aidc.errors import AidcError
 from aidc.units import DURATION, LENGTH, RATE, SIZE
 from aidc_cli import conditions as flags
-from aidc_cli.options import Format, JobFile, Output, TopologyFile, quantity, read_topology
-from aidc_cli.output import check_targets, note, print_json, print_table, write_file
+from aidc_cli.options import Format, JobFile, Output, TopologyFile, read_topology
+from aidc_cli.output import (
+    check_targets,
+    note,
+    print_assumptions,
+    print_json,
+    print_table,
+    write_file,
+)
 
 if TYPE_CHECKING:
     from aidc.prediction import Memory, Prediction, Serving
@@ -77,98 +83,6 @@ def predict(
     print_json(swept) if output is Format.JSON else _print_sweep(swept)
 
 
-@app.command()
-def size(
-    topology_file: TopologyFile,
-    job_file: JobFile,
-    efficiency: Annotated[
-        float, typer.Option(help="The target, against one ideal site: above 0, up to 1.")
-    ] = 0.95,
-    measured_step: flags.MeasuredStep = None,
-    measured_in_one_site: flags.InOneSite = False,
-    gpu_link: flags.GpuLink = None,
-    window: flags.Window = None,
-    acknowledged: flags.Acknowledged = False,
-    output: Output = Format.TEXT,
-) -> None:
-    """Find the least long-haul capacity for a target efficiency, also after any one failure.
-
-    Example: aidc size examples/two-sites.yaml examples/train.yaml --efficiency 0.95
-    """
-    conditions = flags.read(locals())
-    from aidc.formats.jobs import open_job
-    from aidc_te.prediction import sizing
-
-    if not 0 < efficiency <= 1:
-        raise AidcError(f"--efficiency: must be above 0 and at most 1, like 0.95; got {efficiency}")
-    topology, source = read_topology(topology_file), open_job(job_file)
-    with source.document.located():
-        found = sizing.size(topology, source.job, efficiency, conditions)
-    if output is Format.JSON:
-        print_json(found)
-        return
-    print(f"The {found.long_links:,} long links now carry {RATE.format(found.present_bps)}.")
-    print(f"For {100 * found.target:g}% of one ideal site (modelled):")
-    for name, need in (("healthy", found.healthy), ("any one failure", found.any_one_failure)):
-        if need.met and need.capacity_bps:
-            worst = f"; the worst is {need.worst_failure}" if need.worst_failure else ""
-            print(f"  {name}: {RATE.format(need.capacity_bps)}{worst}")
-        else:
-            print(f"  {name}: out of reach, since {need.reason}")
-    _print_assumptions(found.assumptions)
-
-
-@app.command()
-def availability(
-    topology_file: TopologyFile,
-    job_file: JobFile,
-    failures_file: Annotated[
-        Path | None,
-        typer.Option("--failures", metavar="FILE", help="Failure rates and recovery times."),
-    ] = None,
-    duration: Annotated[
-        float | None,
-        typer.Option(
-            parser=quantity(DURATION), metavar="DURATION", help="Default: enough for 30,000 faults."
-        ),
-    ] = None,
-    seed: int = 1,
-    measured_step: flags.MeasuredStep = None,
-    measured_in_one_site: flags.InOneSite = False,
-    gpu_link: flags.GpuLink = None,
-    window: flags.Window = None,
-    acknowledged: flags.Acknowledged = False,
-    output: Output = Format.TEXT,
-) -> None:
-    """Simulate failures and repairs: a training job's goodput, and which part costs most.
-
-    Example: aidc availability examples/two-sites.yaml examples/train.yaml
-    """
-    conditions = flags.read(locals())
-    from aidc.formats.jobs import open_job
-    from aidc_sim import availability as model
-    from aidc_sim.availability.failures import load_failures
-
-    if duration is not None and duration < 1:
-        raise AidcError("--duration: must be a second or more")
-    failures = load_failures(failures_file) if failures_file else model.Failures()
-    topology, source = read_topology(topology_file), open_job(job_file)
-    with source.document.located():
-        found = model.availability(topology, source.job, failures, conditions, duration, seed)
-    if output is Format.JSON:
-        print_json(found)
-        return
-    low, high = found.confidence_interval
-    print(f"Goodput {found.goodput:.3%} (modelled; 95% interval {low:.3%} to {high:.3%}).")
-    print(f"A checkpoint every {found.checkpoint_interval_seconds / 60:,.1f} min.")
-    print(f"The part that costs most: {found.costliest_part or 'none'}.\n")
-    print_table(
-        ["cause", "time lost", "parts", "failures a year"],
-        ([x.cause, f"{x.share:.3%}", x.parts, f"{x.failures_per_year:,.2f}"] for x in found.losses),
-    )
-    _print_assumptions(found.assumptions)
-
-
 def _read_sweep(text: str) -> tuple[str, list[float]]:
     axis, _, listed = (part.strip() for part in text.partition("="))
     if axis not in _SWEPT:
@@ -196,7 +110,7 @@ def _print_prediction(found: "Prediction") -> None:
         _print_memory(found.memory)
     if found.serving:
         _print_serving(found.serving)
-    _print_assumptions(found.assumptions)
+    print_assumptions(found.assumptions)
 
 
 def _print_memory(memory: "Memory") -> None:
@@ -241,8 +155,4 @@ def _print_sweep(swept: "Sweep") -> None:
             for p in swept.points
         ),
     )
-    _print_assumptions(swept.assumptions)
-
-
-def _print_assumptions(assumptions: Sequence[str]) -> None:
-    print("\nAssumptions:", *assumptions, sep="\n  ")
+    print_assumptions(swept.assumptions)

@@ -1,4 +1,4 @@
-"""`aidc topology`: the group, and its commands that need no controller."""
+"""`aidc topology`: read or generate a topology, and hand it to the controller."""
 
 from collections import Counter
 from typing import TYPE_CHECKING, Annotated
@@ -7,8 +7,20 @@ import typer
 
 from aidc import schema
 from aidc.units import DURATION, LENGTH, RATE
-from aidc_cli.options import Format, Output, TopologyFile, quantity, read_topology
+from aidc_cli.connection import connect
+from aidc_cli.options import (
+    DEFAULT_SERVER,
+    DryRun,
+    Format,
+    Output,
+    Server,
+    TopologyFile,
+    Wait,
+    quantity,
+    read_topology,
+)
 from aidc_cli.output import note, print_json, print_table
+from aidc_cli.printing.changes import print_change
 
 if TYPE_CHECKING:
     from aidc.topology import Topology
@@ -71,6 +83,41 @@ def generate(
         print_json(fabric)
     else:
         print(to_yaml(as_written(fabric)), end="")
+
+
+@group.command()
+def apply(
+    file: TopologyFile,
+    dry_run: DryRun = False,
+    wait: Wait = None,
+    server: Server = DEFAULT_SERVER,
+    output: Output = Format.TEXT,
+) -> None:
+    """Give the controller its topology, or a new version of it.
+
+    Example: aidc topology apply examples/two-sites.yaml --wait 30s
+    """
+    fabric = read_topology(file)
+    with connect(server) as client:
+        revision = client.apply_topology(fabric, validate_only=dry_run)
+        if wait is not None and not dry_run:
+            client.wait_installed(wait)
+    counts = f"{len(fabric.hosts):,} hosts and {len(fabric.switches):,} switches"
+    print_change(f"apply {counts}" if dry_run else f"applied {counts}", revision, dry_run, output)
+
+
+@group.command("get")
+def get_topology(
+    explicit: Explicit = False,
+    server: Server = DEFAULT_SERVER,
+    output: Output = Format.TEXT,
+) -> None:
+    """Show the controller's topology.
+
+    Example: aidc topology get --explicit
+    """
+    with connect(server) as client:
+        print_topology(client.get_topology(), output, explicit)
 
 
 def print_topology(topology: "Topology", output: Format, explicit: bool = False) -> None:

@@ -1,0 +1,1 @@
+"""The text that commands print, where several share it or it is long."""
