@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 from aidc.errors import AidcError
 from aidc.operations import Operations, Verification
@@ -19,8 +18,8 @@ from aidc_controller.jobs.leases import Leases
 from aidc_controller.operations.drains import Drains
 from aidc_controller.operations.verify import Verifier
 from aidc_controller.optical.wavelengths import Wavelengths
+from aidc_controller.planning.asking import QuestionQueue
 from aidc_controller.planning.edits import Edit, Outcome
-from aidc_controller.planning.worker import Worker
 from aidc_controller.planning.writer import Request, Result, Writer
 from aidc_controller.southbound.driver import Driver, Sample
 from aidc_controller.southbound.reconciler import Reconciler
@@ -64,8 +63,7 @@ class Controller:
         self.wavelengths = Wavelengths(self._writer, self.drains, self.events, self._installed)
         self.on_revision += self.drains.wake, self.wavelengths.wake
         self.seat = Seat(self._writer, self._reconciler, may_write=not observe_only)
-        # Questions have a planner of their own, so that none delays a repair.
-        self._adviser = Worker()
+        self.questions = QuestionQueue()
         self._samples: set[Sample] = set()
         self._has_samples, self._has_port_news = asyncio.Event(), asyncio.Event()
         self._is_rerouting = False
@@ -96,7 +94,7 @@ class Controller:
 
     async def close(self) -> None:
         await self._writer.close()
-        await self._adviser.stop()
+        await self.questions.close()
         await self.wavelengths.close()
 
     async def apply_topology(self, topology: bytes, etag: str, validate_only: bool) -> State:
@@ -199,12 +197,6 @@ class Controller:
         self.state.require_topology()
         await self.fabric(0 if self.observe_only else SETTLE_SECONDS)
         return await self._verifier.verify(repair=repair)
-
-    async def ask(self, question: str, topology: bytes | None, *arguments: object) -> Any:
-        """Call an `Engine` method that takes a state and changes nothing."""
-        state = State(topology=topology) if topology else self.state
-        state.require_topology()
-        return await self._adviser.call(question, state, *arguments)
 
     def job(self, name: str, tenant: str | None = None) -> JobView:
         return self._view(name, self.state.seen_by(tenant).job(name), self._reconciler.behind())

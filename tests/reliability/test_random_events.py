@@ -30,13 +30,13 @@ EVENTS = 80
 def planner_in_this_process(monkeypatch):
     """Each controller still gets a fresh engine, but a restart costs no seconds of imports."""
 
-    async def call(worker, method, *arguments):
+    async def run(worker, call):
         engine = vars(worker).setdefault("engine", Engine())
         await asyncio.sleep(0)
-        answer = getattr(engine, method)(*pickle.loads(pickle.dumps(arguments)))
+        answer = pickle.loads(pickle.dumps(call)).run(engine)
         return pickle.loads(pickle.dumps(answer))
 
-    monkeypatch.setattr(Worker, "call", call)
+    monkeypatch.setattr(Worker, "_run", run)
 
 
 class Machine:

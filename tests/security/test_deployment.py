@@ -13,6 +13,7 @@ from aidc.errors import AidcError
 from aidc.status import Reason
 from aidc_controller.access.gate import Gate
 from aidc_controller.access.settings import Security, Tls, User, UserRole
+from aidc_controller.planning.engine import Engine
 from aidc_controller.planning.worker import Worker
 from tests.support.cases import COPY
 from tests.support.guarded import FABRIC
@@ -102,7 +103,7 @@ async def test_the_planners_tracebacks_go_through_the_log(caplog):
     worker = Worker()
     try:
         with refused(Reason.PLANNER_FAILED):
-            await worker.call("load", "no state")
+            await worker.call_engine(Engine.load, "no state")
     finally:
         await worker.stop()
     assert "Traceback" in caplog.text

@@ -86,8 +86,8 @@ class Forked:
 
 
 class _Planner(Engine):
-    async def call(self, method, *arguments):
-        return getattr(self, method)(*arguments)
+    async def call_engine(self, method, *arguments):
+        return method(self, *arguments)
 
     async def stop(self):
         pass

@@ -6,7 +6,7 @@ import heapq
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from dataclasses import replace
 from functools import wraps
-from typing import Any, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import grpc
 from google.protobuf.message import Message
@@ -23,9 +23,11 @@ from aidc_controller.access.tenancy import caller, naming_only, own_job, own_par
 from aidc_controller.api.errors import refusals
 from aidc_controller.controller import Controller
 from aidc_controller.jobs.feed import JobView
+from aidc_controller.planning import questions
 from aidc_controller.state.backup import backup_of
 from aidc_controller.state.stored import State, pack
 
+P = ParamSpec("P")
 Q = TypeVar("Q")
 A = TypeVar("A")
 
@@ -160,7 +162,8 @@ class ControllerService:
     async def PlanJobs(self, request: api.PlanJobsRequest) -> api.PlanJobsResponse:
         topology = await topology_of(request)
         specs = [await _spec(job, is_live=not topology) for job in request.jobs]
-        plan = plan_pb2.Plan.FromString(await self._controller.ask("try_jobs", topology, specs))
+        made = await ask(self._controller, topology, questions.try_jobs, specs)
+        plan = plan_pb2.Plan.FromString(made)
         if not topology:
             own = self._controller.state.seen_by(caller().tenant).jobs
             plan = own_part(plan, {*own, *map(_name_of, specs)})
@@ -187,14 +190,18 @@ class ControllerService:
     async def Advise(self, request: api.AdviseRequest) -> api.AdviseResponse:
         spec = await _spec(request.job, is_live=not request.HasField("topology"))
         search = from_message(request.search, Conditions) if request.HasField("search") else None
-        advice = await self._controller.ask("advise", await topology_of(request), spec, search)
+        advice = await ask(
+            self._controller, await topology_of(request), questions.advise, spec, search
+        )
         return api.AdviseResponse(advice=advice_pb2.Advice.FromString(advice))
 
     @unary
     async def Predict(self, request: api.PredictRequest) -> api.PredictResponse:
         spec = await _spec(request.job, is_live=not request.HasField("topology"))
         conditions = from_message(request.conditions, Conditions)
-        found = await self._controller.ask("predict", await topology_of(request), spec, conditions)
+        found = await ask(
+            self._controller, await topology_of(request), questions.predict, spec, conditions
+        )
         return api.PredictResponse(prediction=prediction_pb2.Prediction.FromString(found))
 
     @unary
@@ -249,6 +256,19 @@ async def topology_of(request: Any) -> bytes | None:
     if not (topology := await _checked(request.topology, Topology)):
         raise InputError.at("topology", cause="is empty")
     return topology
+
+
+async def ask(
+    controller: Controller,
+    topology: bytes | None,
+    question: Callable[Concatenate[State, P], A],
+    *args: P.args,
+    **kwargs: P.kwargs,
+) -> A:
+    """Ask about the caller's own topology if it gave one, and otherwise about the live fabric."""
+    state = State(topology=topology) if topology else controller.state
+    state.require_topology()
+    return await controller.questions.ask(caller().name, question, state, *args, **kwargs)
 
 
 def wait_of(request: Any) -> float:

@@ -12,8 +12,9 @@ from aidc.v1 import placement_pb2 as api
 from aidc.wire import from_message
 from aidc_controller.access.limits import hold, in_turn
 from aidc_controller.access.tenancy import check_hosts, own_hosts, own_job, own_tenant
-from aidc_controller.api.controller import topology_of, unary
+from aidc_controller.api.controller import ask, topology_of, unary
 from aidc_controller.controller import Controller
+from aidc_controller.planning import questions
 from aidc_controller.state.stored import pack
 
 
@@ -32,7 +33,7 @@ class PlacementService:
         topology = await topology_of(request)
         spec, constraints, within = await in_turn(lambda: _question(request, is_live=not topology))
         hold(len(spec) + sum(map(sys.getsizeof, (*constraints.free, *constraints.without))))
-        placed = await self._controller.ask("place", topology, spec, constraints, within)
+        placed = await ask(self._controller, topology, questions.place, spec, constraints, within)
         return api.PlaceResponse(placed=api.Placed.FromString(placed))
 
 

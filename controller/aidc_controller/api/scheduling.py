@@ -20,9 +20,10 @@ from aidc.v1 import scheduling_pb2 as api
 from aidc.v1 import scheduling_pb2_grpc
 from aidc.wire import from_message, to_message
 from aidc_controller.access.tenancy import caller, check_hosts, own_hosts
-from aidc_controller.api.controller import unary
+from aidc_controller.api.controller import ask, unary
 from aidc_controller.controller import Controller
-from aidc_controller.planning.fabric import Fabric
+from aidc_controller.planning import questions
+from aidc_controller.planning.fabric import LiveFabric
 from aidc_controller.state.stored import State
 from aidc_controller.telemetry import queries
 from aidc_flowctl.accounting.history import History
@@ -37,7 +38,7 @@ class _View(NamedTuple):
     """One revision, ready for questions."""
 
     state: State
-    fabric: Fabric
+    fabric: LiveFabric
     ranker: Ranker
     nics: Mapping[str, Port]
     """By each name that a NIC goes by."""
@@ -61,7 +62,7 @@ class SchedulingService:
         controller = self._controller
         async with self._solving:
             if self._offsets[0] != (revision := controller.state.revision):
-                self._offsets = revision, await controller.ask("interleave", None)
+                self._offsets = revision, await ask(controller, None, questions.interleave)
             found = self._offsets[1]
         if (tenant := caller().tenant) is not None:
             found = _only(found, controller.state.seen_by(tenant).jobs)
@@ -108,7 +109,7 @@ def _view_of(state: State, old: _View | None) -> _View:
     if old and links_of(old.state) == links_of(state):
         fabric, nics = old.fabric, old.nics
     else:
-        fabric = Fabric.of(state)
+        fabric = LiveFabric.of(state)
         nics = _names(fabric.live)
     flows = from_message(state.plan(), Plan).flows
     return _View(state, fabric, Ranker(fabric.routes, flows, bypass=state.operations.bypass), nics)

@@ -30,6 +30,7 @@ from aidc_controller.events import EventLog
 from aidc_controller.operations.drains import Drains
 from aidc_controller.optical import records
 from aidc_controller.optical.driver import OpticalDriver, OpticalError
+from aidc_controller.planning import questions
 from aidc_controller.planning.edits import Edit
 from aidc_controller.planning.worker import Worker
 from aidc_controller.planning.writer import Request, Writer
@@ -127,7 +128,7 @@ class Wavelengths:
         state = self._writer.state
         if self._decided_for == (grounds := records.grounds(state)):
             return
-        self._needed = await self._worker.call("needed_wavelengths", state)
+        self._needed = await self._worker.call(questions.needed_wavelengths, state)
         self._decided_for = grounds
         idle = self._all.keys() - self._needed
         self._idle_since = {port: self._idle_since.get(port, time.monotonic()) for port in idle}

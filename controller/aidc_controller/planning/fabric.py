@@ -28,7 +28,9 @@ _AWAY = (DrainStage.MOVING, DrainStage.DRAINED)
 
 
 @dataclass(frozen=True)
-class Fabric:
+class LiveFabric:
+    """A topology, with the present state of its links."""
+
     source: bytes
     """The Topology message."""
     declared: Topology
@@ -38,16 +40,16 @@ class Fabric:
     lit_ports: frozenset[Port] = frozenset()
 
     @classmethod
-    def declared_by(cls, topology: bytes, isolated: Tenants = NOBODY) -> "Fabric":
+    def declared_by(cls, topology: bytes, isolated: Tenants = NOBODY) -> "LiveFabric":
         declared = unpack(topology, topology_pb2.Topology, Topology)
         # To the rules, a dark wavelength is a link that happens to be down.
         return cls(topology, declared, Forwarding(Pipeline(declared.with_lit(), isolated)))
 
     @classmethod
-    def of(cls, state: State, isolated: Tenants = NOBODY) -> "Fabric":
+    def of(cls, state: State, isolated: Tenants = NOBODY) -> "LiveFabric":
         return cls.declared_by(state.topology, isolated).as_in(state)
 
-    def as_in(self, state: State) -> "Fabric":
+    def as_in(self, state: State) -> "LiveFabric":
         """With the links that are down, lit and drained in a state of the same topology."""
         fabric = self.with_down(state.down_ports).with_lit(state.operations.lit_ports)
         return fabric.with_drains(state.operations.drains)
@@ -66,21 +68,21 @@ class Fabric:
     def spare_nics(self) -> tuple[SpareNic, ...]:
         return tuple(SpareNic(*pair) for pair in spare_nics(self.live).items())
 
-    def with_down(self, ports: Collection[Port]) -> "Fabric":
+    def with_down(self, ports: Collection[Port]) -> "LiveFabric":
         down = frozenset(port for port in ports if port in self.declared.link)
         return self if down == self.down_ports else replace(self, down_ports=down)
 
-    def with_lit(self, ports: frozenset[Port]) -> "Fabric":
+    def with_lit(self, ports: frozenset[Port]) -> "LiveFabric":
         return self if ports == self.lit_ports else replace(self, lit_ports=ports)
 
-    def with_all_lit(self, operations: Operations) -> "Fabric":
+    def with_all_lit(self, operations: Operations) -> "LiveFabric":
         """As it would be with every wavelength that the driver can be asked for."""
         ports = frozenset(end for w in operations.wavelengths if not w.fault for end in w.ends)
         drains = (drain for drain in operations.drains if drain.owner != OPTICAL)
         lit = self.with_lit(ports).with_down(self.down_ports - operations.dark_ports)
         return lit.with_drains(drains, also_slowing=True)
 
-    def with_drains(self, drains: Iterable[Drain], *, also_slowing: bool = False) -> "Fabric":
+    def with_drains(self, drains: Iterable[Drain], *, also_slowing: bool = False) -> "LiveFabric":
         """Without what paths have left or, with `also_slowing`, are about to leave."""
         stages = (*_AWAY, DrainStage.SLOWING) if also_slowing else _AWAY
         return self._without(d for d in drains if d.stage in stages and not d.suspended)
@@ -112,7 +114,7 @@ class Fabric:
                 raise ControllerError(Reason.LAST_PATH, f"{message}, so it cannot be drained")
         return tuple(replace(d, suspended=(d.target, d.owner) in refused) for d in found)
 
-    def _without(self, drains: Iterable[Drain]) -> "Fabric":
+    def _without(self, drains: Iterable[Drain]) -> "LiveFabric":
         ports = frozenset(port for d in drains for port in self._ports_of(d.target) or ())
         return self if ports == self.drained_ports else replace(self, drained_ports=ports)
 
@@ -133,7 +135,7 @@ class Fabric:
             raise InputError.at("target", cause=f"{target} is a host: name a switch or a port")
 
 
-def _parted(before: Fabric, after: Fabric) -> tuple[Port, Port] | None:
+def _parted(before: LiveFabric, after: LiveFabric) -> tuple[Port, Port] | None:
     """Two NICs that have a route before and none after."""
     nics, graph = before.declared.nics, before.routes.graph
     joined = np.flatnonzero(graph.live[graph.nic_arc])

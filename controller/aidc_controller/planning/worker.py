@@ -1,6 +1,6 @@
 """A planner in a child process, so that planning never holds the event loop.
 
-A call is a pickled method name with arguments on the child's stdin; the answer comes on its
+A call is a pickled function with its arguments on the child's stdin, and the answer comes on its
 stdout. The child ends when its stdin closes, and on Linux also the moment its parent dies.
 """
 
@@ -14,12 +14,17 @@ import signal
 import struct
 import sys
 import traceback
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any
+from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar, cast
 
 from aidc.errors import AidcError
 from aidc.status import ControllerError, Reason
+from aidc_controller.planning.engine import Engine
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
@@ -27,8 +32,19 @@ _LENGTH = struct.Struct("!Q")
 _PR_SET_PDEATHSIG = 1
 
 
+class Call(NamedTuple):
+    function: Callable[..., object]
+    args: tuple[object, ...]
+    kwargs: dict[str, Any]
+    is_method: bool = False
+
+    def run(self, engine: Engine) -> object:
+        args = (engine, *self.args) if self.is_method else self.args
+        return self.function(*args, **self.kwargs)
+
+
 class Worker:
-    """Calls methods of an `Engine`, one at a time. The child starts whenever it is missing."""
+    """Runs one call at a time in a child process, which is started whenever it is missing."""
 
     def __init__(self) -> None:
         self._process: asyncio.subprocess.Process | None = None
@@ -36,10 +52,27 @@ class Worker:
         # Its own, so that a repair does not queue behind clients' queries.
         self._reader = ThreadPoolExecutor(1, "answers")
 
-    async def call(self, method: str, *arguments: object) -> Any:
+    async def call(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Run a function in the child. An AidcError that it raises is raised here."""
+        return cast(T, await self._run(Call(function, args, kwargs)))
+
+    async def call_engine(
+        self, method: Callable[Concatenate[Engine, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Run a method of the `Engine` that the child keeps from one call to the next."""
+        return cast(T, await self._run(Call(method, args, kwargs, is_method=True)))
+
+    async def stop(self) -> None:
+        if process := self._process:
+            self._process = None
+            with suppress(ProcessLookupError):
+                process.kill()
+            await process.communicate()
+
+    async def _run(self, call: Call) -> object:
         async with self._turn:
             try:
-                answer = await self._exchange(pickle.dumps((method, arguments)))
+                answer = await self._exchange(pickle.dumps(call))
             except (OSError, EOFError):
                 await self.stop()
                 message = "the planner's process ended, perhaps for lack of memory; nothing changed"
@@ -54,13 +87,6 @@ class Worker:
                 log.error("the planner failed: %s", trace)
             raise result
         return result
-
-    async def stop(self) -> None:
-        if process := self._process:
-            self._process = None
-            with suppress(ProcessLookupError):
-                process.kill()
-            await process.communicate()
 
     async def _exchange(self, request: bytes) -> bytes:
         if self._process is None or self._process.returncode is not None:
@@ -91,13 +117,11 @@ def _serve() -> None:
     # Plans are millions of small values without cycles.
     gc.set_threshold(500_000, 20, 20)
 
-    from aidc_controller.planning.engine import Engine
-
     engine = Engine()
     while os.getppid() == parent and (header := requests.read(_LENGTH.size)):
-        method, arguments = pickle.loads(requests.read(*_LENGTH.unpack(header)))
+        call: Call = pickle.loads(requests.read(*_LENGTH.unpack(header)))
         try:
-            result = getattr(engine, method)(*arguments)
+            result = call.run(engine)
         except AidcError as error:
             result = error
         except Exception as error:

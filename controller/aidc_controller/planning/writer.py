@@ -18,6 +18,7 @@ from typing import NamedTuple, NoReturn
 from aidc.errors import AidcError
 from aidc_controller.forwarding.fences import Tenants
 from aidc_controller.planning.edits import Edit, NotLoadedError, Outcome
+from aidc_controller.planning.engine import Engine
 from aidc_controller.planning.worker import Worker
 from aidc_controller.state.stored import State, restore, writes
 from aidc_controller.store import Store
@@ -57,13 +58,13 @@ class Writer:
 
     async def follow(self, stored: Mapping[str, bytes]) -> None:
         """Have the planner take up what another controller stored, so that `load` is quick."""
-        await self._worker.call("follow", _state_in(stored), self._isolated)
+        await self._worker.call_engine(Engine.follow, _state_in(stored), self._isolated)
 
     async def load(self) -> None:
         stored = await asyncio.wrap_future(self._store_thread.submit(self._store.load))
         self.kept = {k.removeprefix(_KEPT): v for k, v in stored.items() if k.startswith(_KEPT)}
         self.state = _state_in(stored)
-        if outcome := await self._worker.call("load", self.state, self._isolated):
+        if outcome := await self._worker.call_engine(Engine.load, self.state, self._isolated):
             self.state = self.state.with_jobs(outcome.jobs)
             self._on_commit(outcome)
 
@@ -138,11 +139,10 @@ class Writer:
 
     async def _propose(self, edit: Edit) -> Outcome | None:
         try:
-            outcome: Outcome | None = await self._worker.call("propose", self.state.revision, edit)
+            return await self._worker.call_engine(Engine.propose, self.state.revision, edit)
         except NotLoadedError:
-            await self._worker.call("follow", self.state, self._isolated)
-            outcome = await self._worker.call("propose", self.state.revision, edit)
-        return outcome
+            await self._worker.call_engine(Engine.follow, self.state, self._isolated)
+            return await self._worker.call_engine(Engine.propose, self.state.revision, edit)
 
 
 def _state_in(stored: Mapping[str, bytes]) -> State:

@@ -16,7 +16,7 @@ from aidc.status import ControllerError, Reason
 from aidc.telemetry import Delay, FlowLoss, Hop, LinkLoss, Loss, PathSource, SwitchLoss, Trace
 from aidc.topology import Topology, node_of
 from aidc.wire import from_message
-from aidc_controller.planning.fabric import Fabric
+from aidc_controller.planning.fabric import LiveFabric
 from aidc_controller.state.stored import State
 from aidc_flowctl.accounting.delay import Journey, Timing
 from aidc_flowctl.accounting.figures import Column, Figures, Key, Kind, Table
@@ -84,7 +84,7 @@ def path_of(
         return observed, PathSource.OBSERVED
     if state is None:
         raise InputError.at(cause=f"history has no path from {pair[0]} to {pair[1]} at that time")
-    if not (default := Fabric.of(state).routes.ecmp_path(*pair, key=0)):
+    if not (default := LiveFabric.of(state).routes.ecmp_path(*pair, key=0)):
         raise ControllerError(Reason.NO_ROUTE, f"no route from {pair[0]} to {pair[1]}")
     return default, PathSource.DEFAULT
 

@@ -1,0 +1,82 @@
+"""One revision as the planner holds it, and what differs between two of them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from aidc.operations import Operations
+from aidc.plan import Plan, Summary
+from aidc.v1 import plan_pb2
+from aidc_controller.planning.fabric import LiveFabric
+from aidc_controller.planning.jobs import ExpandedJob, Jobs, stored_jobs
+from aidc_controller.rules.wanted import Stale, Wanted
+from aidc_controller.state.pages import Share, disturbed_switches, shares, stored_share
+from aidc_controller.state.stored import JobRecord, State, oldest_first, unpack
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A decoded `State`, with each job's share of the plan and the rules that follow from it."""
+
+    revision: int = 0
+    fabric: LiveFabric | None = None
+    jobs: Jobs = field(default_factory=dict)
+    plan: Plan = field(default_factory=lambda: Plan(Summary()))
+    operations: Operations = field(default_factory=Operations)
+    shares: Mapping[str, Share] = field(default_factory=dict)
+    wanted: Wanted = field(default_factory=Wanted)
+
+
+def decoded(state: State, fabric: LiveFabric, old: Snapshot) -> Snapshot:
+    """Decode a state, reusing the jobs, pages of flows and rules that `old` has in common."""
+    parts = {
+        name: stored_share(state.jobs[name].pages, old.shares.get(name, Share()))
+        for name in oldest_first(state.jobs)
+    }
+    whole = replace(
+        unpack(state.overview, plan_pb2.Plan, Plan),
+        flows=tuple(flow for part in parts.values() for flow in part.flows),
+        unrouted=tuple(pair for part in parts.values() for pair in part.unrouted),
+    )
+    jobs = stored_jobs(state, fabric, old.jobs)
+    return completed(Snapshot(state.revision, fabric, jobs, whole, state.operations, parts), old)
+
+
+def completed(new: Snapshot, old: Snapshot) -> Snapshot:
+    """Add the shares and the rules. Only those that may differ from `old`'s are made again."""
+    assert new.fabric
+    forwarding, routes = new.fabric.forwarding, new.fabric.routes
+    parts = shares(new.plan, new.jobs, new.operations.spare_nics, new.shares or old.shares)
+    flows = () if new.operations.bypass else new.plan.flows
+    if not old.fabric or old.fabric.forwarding is not forwarding:
+        wanted, stale = Wanted(), Stale.everywhere(routes)
+    else:
+        wanted, stale = old.wanted, Stale.between(old.fabric.routes, routes, flows)
+        if old.operations.bypass == new.operations.bypass:
+            stale.planned.update(disturbed_switches(old.shares, parts))
+        else:
+            stale = stale._replace(planned=Stale.everywhere(routes).planned)
+    return replace(new, shares=parts, wanted=wanted.updated(forwarding, routes, flows, stale))
+
+
+def changed_records(old: Snapshot, new: Snapshot) -> dict[str, JobRecord | None]:
+    """Make a record for each job that changed or whose flows did. A deleted job gets None."""
+    records: dict[str, JobRecord | None] = dict.fromkeys(old.jobs.keys() - new.jobs.keys())
+    for name, job in new.jobs.items():
+        if job is not old.jobs.get(name) or new.shares[name] != old.shares[name]:
+            records[name] = _record(job, new.shares[name], new.revision)
+    return records
+
+
+def _record(job: ExpandedJob, share: Share, revision: int) -> JobRecord:
+    return JobRecord(
+        spec=job.spec,
+        pages=share.messages,
+        created=job.created,
+        etag=job.etag,
+        revision=revision,
+        flows=sum(len(page.flows) for page in share.pages),
+        switches=frozenset().union(*(page.switches for page in share.pages)),
+        fault=share.fault or job.fenced,
+        observed=job.observed,
+        tenant=job.traffic.job.tenant,
+    )
