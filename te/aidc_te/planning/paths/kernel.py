@@ -31,7 +31,7 @@ class Fabric(NamedTuple):
     across: Ints
     slope: Ints
     long: Bools
-    flavour: Ints
+    switch_key: Ints
     per_bit: Floats
     """The load that 1 bit/s puts on each arc."""
 
@@ -44,9 +44,10 @@ class Work(NamedTuple):
     dst: Ints
     size: Floats
     stays_local: Bools
-    taste: Ints
-    """Ranks the arcs' flavours, differently for each job that has several phases. Its phases then
-    favour the same switches, where they take turns on links and leave the rest to other jobs."""
+    job_key: Ints
+    """Multiplied by an arc's `switch_key`, it ranks the switches, in another order for each job
+    that has several phases. The job's phases then favour the same switches, where they take turns
+    on links and leave the rest to other jobs."""
     entry_first: Ints
     entry_phase: Ints
     entry_demand: Floats
@@ -88,9 +89,9 @@ class Terms(NamedTuple):
     smoothing: float = 0.0
     """The square of a load's excess over 1."""
     noise: float = 0.0
-    loyalty: float = 0.0
-    """A hop that is not to the job's taste."""
-    homesickness: float = 0.0
+    rank_penalty: float = 0.0
+    """A hop through the switch that the job ranks last."""
+    move_penalty: float = 0.0
     """Being off the previous path."""
 
 
@@ -186,9 +187,9 @@ def _arc_cost(fabric: Fabric, work: Work, state: State, terms: Terms, unit: int,
     added, price = new_peak - peak, state.price[arc]
     before, after = max(load - 1.0, 0.0), max(load + added - 1.0, 0.0)
     hop = work.size[unit] * per_bit * (4.0 if fabric.long[arc] else 1.0)
-    distaste = (work.taste[unit] * fabric.flavour[arc] & _MASK) / _MASK
+    rank = (work.job_key[unit] * fabric.switch_key[arc] & _MASK) / _MASK
     return float(
-        hop * (1.0 + terms.loyalty * distaste)
+        hop * (1.0 + terms.rank_penalty * rank)
         + added * (price + 0.1 * min(load, 1.0))
         + over * (terms.pressure + price * 3.0)
         + terms.smoothing * (after * after - before * before)
@@ -213,7 +214,7 @@ def _reroute(
     if not state.loose[unit]:
         best = _path_cost(fabric, work, state, terms, unit, path) * (1.0 - 1e-9)
     if home[0] != NONE:
-        pull = terms.homesickness * work.size[unit] * fabric.per_bit[home[0]]
+        pull = terms.move_penalty * work.size[unit] * fabric.per_bit[home[0]]
         cost = _path_cost(fabric, work, state, terms, unit, home) - pull
         if cost < best:
             best = cost

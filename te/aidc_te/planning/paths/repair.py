@@ -20,9 +20,9 @@ from aidc_te.planning.paths.kernel import Fabric, Labels, State, Terms, Work
 from aidc_te.planning.paths.units import Units
 from aidc_te.planning.usage import NONE, SLACK, Usage, highest
 
-_PLACING = Terms(pressure=20.0, smoothing=5.0, noise=0.01, loyalty=4.0)
+_PLACING = Terms(pressure=20.0, smoothing=5.0, noise=0.01, rank_penalty=4.0)
 _SMOOTHING = Terms(pressure=1e12, smoothing=100.0)
-_GOING_HOME = Terms(pressure=1e12, homesickness=1e4)
+_GOING_HOME = Terms(pressure=1e12, move_penalty=1e4)
 
 
 class _Market(NamedTuple):
@@ -35,8 +35,12 @@ class _Market(NamedTuple):
 
 # To end with no conflict at all, prices must remember long which links are scarce. To pack an
 # oversubscribed tier, a short memory does better.
-_CLEARING = _Market(Terms(20.0, noise=0.3, loyalty=4.0, homesickness=0.7), 1.0, 0.997, endgame=8)
-_PACKING = _Market(Terms(100.0, noise=0.1, loyalty=4.0, homesickness=2.0), 3.0, 0.97, endgame=1)
+_CLEARING = _Market(
+    Terms(20.0, noise=0.3, rank_penalty=4.0, move_penalty=0.7), 1.0, 0.997, endgame=8
+)
+_PACKING = _Market(
+    Terms(100.0, noise=0.1, rank_penalty=4.0, move_penalty=2.0), 3.0, 0.97, endgame=1
+)
 
 _WORTH_COMPILING = 60_000
 """Arcs that plain Python tries in the time that the compiled kernel takes to load."""
@@ -58,7 +62,7 @@ class Repair:
             *graph.by_tail(usable & (graph.climb == 0)),
             graph.slopes[0],
             graph.long,
-            _flavours(graph),
+            _switch_keys(graph),
             1 / graph.capacity,
         )
         self.work, self._counted = _work(flows, units, paths, home)
@@ -190,8 +194,8 @@ def _odd_numbers(count: int, seed: int) -> Ints:
     return np.random.default_rng(seed).integers(2**15, size=count) * 2 + 1
 
 
-def _flavours(graph: Graph) -> Ints:
-    """That of an arc's upper switch. Leaves' links have none: a job needs all of those."""
+def _switch_keys(graph: Graph) -> Ints:
+    """A random number for each arc's upper switch, or 0 at a leaf, whose links a job all needs."""
     upper = np.where(graph.climb > 0, graph.head, graph.tail)
     above_leaves = np.minimum(graph.tier[graph.head], graph.tier[graph.tail]) > Role.LEAF.tier
     return np.where(above_leaves, _odd_numbers(len(graph.nodes), seed=0)[upper], 0)
@@ -225,7 +229,7 @@ def _work(
         dst=dst,
         size=units.size,
         stays_local=(graph.site[src] == graph.site[dst]) & ~leaves_site,
-        taste=np.where(takes_turns, _odd_numbers(len(flows.jobs), seed=1)[job], 0),
+        job_key=np.where(takes_turns, _odd_numbers(len(flows.jobs), seed=1)[job], 0),
         entry_first=np.searchsorted(unit, np.arange(count + 1)),
         entry_phase=np.where(takes_turns[unit], slot - first_slot, 0),
         entry_demand=demand,
