@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from aidc.fields import LARGEST, SMALLEST, Range, duration
 from aidc.units import DURATION, Dimension
 from aidc_cli.output import note
 from aidc_cli.overrides import given_overrides
@@ -45,11 +46,12 @@ Server = Annotated[
 
 
 def quantity(dimension: Dimension) -> Callable[[str], float]:
-    """A parser for an option that takes text such as ``20ms``."""
+    """A parser for an option that takes text such as ``20ms``. Zero is left to the command."""
+    in_range = Range(dimension.parse, SMALLEST, LARGEST, or_zero=True)
 
     def parse(text: str) -> float:
         try:
-            return dimension.parse(text)
+            return in_range(text)
         except ValueError as error:
             raise typer.BadParameter(str(error)) from None
 
@@ -103,7 +105,7 @@ CONFIRM_SECONDS = 60.0
 
 def _moment(text: str) -> float:
     with suppress(ValueError):
-        return time.time() - DURATION.parse(text.removesuffix(" ago"))
+        return time.time() - duration(text.removesuffix(" ago"))
     today = f"{datetime.now():%Y-%m-%d} {text}"
     for spelling in (text, today):
         with suppress(ValueError, OverflowError):

@@ -9,7 +9,7 @@ import typer
 
 from aidc import fields, schema
 from aidc.errors import AidcError, InputError
-from aidc.units import LENGTH, RATE
+from aidc.units import RATE
 from aidc_cli.flags import SharedFlags, parameters_of
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ def given_overrides() -> "Overrides":
 
     return Overrides(
         link_speed=_value("link_speed", _speed),
-        long_haul_length=_value("long_haul_length", LENGTH.parse),
+        long_haul_length=_value("long_haul_length", fields.length),
         sites=_value("site_pattern", functools.partial(_patterns, fields.name)) or {},
         roles=_value("role_pattern", functools.partial(_patterns, role)) or {},
     )
@@ -65,7 +65,7 @@ def _value(name: str, parse: Callable[[Any], Any]) -> Any:
 
 
 def _speed(text: str) -> float:
-    if (speed := RATE.parse(text)) < 1000:
+    if (speed := fields.rate(text)) < 1000:
         raise ValueError(f"{text!r} is {RATE.format(speed)}; give a unit, as in 400Gbps")
     return speed
 

@@ -13,6 +13,7 @@ from aidc.advice import Advice
 from aidc.credentials import Credentials
 from aidc.endpoints import DEFAULT_TRANSFER_BYTES, Endpoint
 from aidc.failures import explained, refusal
+from aidc.fields import listed
 from aidc.interleaving import Interleaving
 from aidc.job import Job
 from aidc.operations import OPERATOR, Drain, DrainStage, Operations, Verification
@@ -167,7 +168,8 @@ class Client:
 
     def renew_jobs(self, names: Iterable[str]) -> list[str]:
         """Give jobs their whole ttl again, and return the names of those that are gone."""
-        return list(self.call(self._stub.RenewJobs, api.RenewJobsRequest(names=names)).missing)
+        request = api.RenewJobsRequest(names=listed(names))
+        return list(self.call(self._stub.RenewJobs, request).missing)
 
     def sync_jobs(
         self,
@@ -179,6 +181,9 @@ class Client:
         validate_only: bool = False,
     ) -> Synced:
         """Renew a tenant's live jobs, and delete its others unless they were just submitted."""
+        if isinstance(live, str):
+            # Taken for one name, a scheduler's unsplit output would delete every job.
+            raise TypeError(f"live is a list of names, not a string: write [{live!r:.60}]")
         request = api.SyncJobsRequest(
             live=live,
             tenant=tenant,
@@ -264,6 +269,9 @@ class Client:
             constraints=to_message(constraints or Constraints(), placement_pb2.Constraints),
             topology=to_message(topology, topology_pb2.Topology) if topology else None,
         )
+        if constraints and constraints.free is not None and not constraints.free:
+            # An empty list is not sent, and so would mean all hosts. An empty host list is sent.
+            request.constraints.free.append("")
         return from_message(self.call(self._placement.Place, request).placed, Placed)
 
     def interleave(self) -> Interleaving:
@@ -281,7 +289,7 @@ class Client:
     ) -> list[Endpoint]:
         """The candidates, by how soon `size` bytes would reach each or, if `inbound`, come back."""
         request = scheduling_pb2.RankEndpointsRequest(
-            source=source, candidates=candidates, bytes=size, inbound=inbound
+            source=source, candidates=listed(candidates), bytes=size, inbound=inbound
         )
         ranked = self.call(self._scheduling.RankEndpoints, request).endpoints
         return [from_message(each, Endpoint) for each in ranked]

@@ -1,21 +1,33 @@
 """The field types of the model: each is a plain Python type, annotated with how to read it.
 
 A parser takes what a YAML file (always text), a JSON file or a gRPC message holds, and returns
-the value or raises ValueError with the cause.
+the value or raises ValueError with the cause. The parser of a number is a `Range`, so a field's
+annotation is the one place that says which values it takes.
 """
 
 import math
 import re
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from ipaddress import IPv4Address
-from typing import Annotated, Any
+from typing import Annotated, Any, Generic, TypeVar
 
 from aidc import hostlist
 from aidc.units import DURATION, LENGTH, RATE, SIZE
 
+N = TypeVar("N", int, float)
+
 MAX_NAME_LENGTH = 253
 MAX_BYTES = 2**60
+
+SMALLEST, LARGEST = 1e-30, 1e30
+"""The limits of a rate, a time or a length, in base units.
+
+They are far beyond any real network, yet a float holds a product or quotient of ten such values.
+"""
+ABOVE_ZERO, FINITE = math.ulp(0.0), sys.float_info.max
+"""The limits of a number that is only compared, or that is scaled before it is used."""
 
 MOST = "most"
 """In a field's metadata: the most items that its list may have. Checked before any is read."""
@@ -31,6 +43,37 @@ class Parse:
     """Marks a field type with its parser: ``Annotated[int, Parse(whole_number(1))]``."""
 
     parser: Callable[[Any], Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Range(Generic[N]):
+    """A parser that takes the numbers from `least` to `most`."""
+
+    read: Callable[[object], N]
+    least: N
+    most: N
+    unit: str = ""
+    or_zero: bool = False
+    """Zero is taken too, where it stands for "none"."""
+
+    def __call__(self, value: object) -> N:
+        found = self.read(value)
+        if self.least <= found <= self.most or (self.or_zero and found == 0):
+            return found
+        if found > self.most:
+            limit = f"at most {self._shown(self.most)}"
+        elif found <= 0 < self.least < 1:
+            limit = "above zero"
+        else:
+            limit = f"at least {self._shown(self.least)}"
+        raise ValueError(f"must be {'0 or ' * self.or_zero}{limit}, got {describe(value)}")
+
+    def nearest(self, value: N) -> N:
+        """The value itself if it is in range, or else the limit that it is past."""
+        return value if self.or_zero and value == 0 else max(self.least, min(value, self.most))
+
+    def _shown(self, limit: N) -> str:
+        return f"{limit:{',' if isinstance(limit, int) else 'g'}} {self.unit}".rstrip()
 
 
 def text(value: object) -> str:
@@ -61,29 +104,26 @@ def number(value: object) -> float:
     raise ValueError(f"expected a number, got {describe(value)}")
 
 
-def whole_number(least: int = -(2**63), most: int = 2**63 - 1) -> Callable[[object], int]:
-    def parse(value: object) -> int:
-        if isinstance(value, str) and _WHOLE.fullmatch(digits := value.strip().replace("_", "")):
-            value = int(digits, 16 if "x" in digits.lower() else 10)
-        elif isinstance(value, str | float) and (real := number(value)).is_integer():
-            value = int(real)
-        if not isinstance(value, int) or isinstance(value, bool):
-            raise ValueError(f"expected a whole number, got {describe(value)}")
-        if not least <= value <= most:
-            limit = f"at least {least:,}" if value < least else f"at most {most:,}"
-            raise ValueError(f"must be {limit}, got {describe(value)}")
+def whole_number(least: int = -(2**63), most: int = 2**63 - 1) -> Range[int]:
+    return Range(_whole, least, most)
+
+
+def _whole(value: object) -> int:
+    if type(value) is int:
         return value
+    if isinstance(value, str) and _WHOLE.fullmatch(digits := value.strip().replace("_", "")):
+        return int(digits, 16 if "x" in digits.lower() else 10)
+    if isinstance(value, str | float) and (real := number(value)).is_integer():
+        return int(real)
+    if not isinstance(value, int) or isinstance(value, bool):
+        raise ValueError(f"expected a whole number, got {describe(value)}")
+    return value
 
-    return parse
 
-
-def above_zero(parser: Callable[[object], float]) -> Callable[[object], float]:
-    def parse(value: object) -> float:
-        if (result := parser(value)) <= 0:
-            raise ValueError(f"must be above zero, got {describe(value)}")
-        return result
-
-    return parse
+rate = Range(RATE.parse, SMALLEST, LARGEST, "bit/s")
+duration = Range(DURATION.parse, 0.0, LARGEST, "s")
+span = Range(DURATION.parse, SMALLEST, LARGEST, "s")
+length = Range(LENGTH.parse, 0.0, LARGEST, "m")
 
 
 def byte_count(value: object) -> int:
@@ -128,6 +168,11 @@ def hosts(value: object) -> tuple[str, ...]:
     return tuple(map(name, hostlist.expand(",".join(map(text, parts)))))
 
 
+def listed(names: Iterable[str]) -> tuple[str, ...]:
+    """The names that a caller gave. A string is one name, though Python would give its letters."""
+    return (names,) if isinstance(names, str) else tuple(names)
+
+
 def describe(value: object) -> str:
     """A value as an error message shows it."""
     if isinstance(value, dict):
@@ -146,8 +191,12 @@ Count = Annotated[int, Parse(whole_number(1, 2**31 - 1))]
 """One or more."""
 Whole = Annotated[int, Parse(whole_number(0, 2**31 - 1))]
 """Zero or more."""
-Positive = Annotated[float, Parse(above_zero(number))]
-BitsPerSecond = Annotated[float, Parse(above_zero(RATE.parse))]
+Positive = Annotated[float, Parse(Range(number, ABOVE_ZERO, FINITE))]
+Factor = Annotated[float, Parse(Range(number, SMALLEST, LARGEST))]
+"""A positive number that the models multiply or divide by."""
+BitsPerSecond = Annotated[float, Parse(rate)]
 Bytes = Annotated[int, Parse(byte_count)]
-Seconds = Annotated[float, Parse(DURATION.parse)]
-Metres = Annotated[float, Parse(LENGTH.parse)]
+Seconds = Annotated[float, Parse(duration)]
+Span = Annotated[float, Parse(span)]
+"""Seconds, above zero."""
+Metres = Annotated[float, Parse(length)]

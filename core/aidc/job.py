@@ -5,15 +5,16 @@ A job is checked here as far as it can be alone. `aidc_te.traffic` checks it aga
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Annotated
 
-from aidc import fields
+from aidc import fields, schema
 from aidc.errors import InputError, Problem, refuse_if_any, suggestion
 from aidc.fields import (
+    ABOVE_ZERO,
+    FINITE,
     MOST,
-    BitsPerSecond,
     Bytes,
     Count,
     Hosts,
@@ -26,6 +27,7 @@ from aidc.fields import (
     whole_number,
 )
 from aidc.models import PRESETS, Layers, Shape
+from aidc.units import DURATION
 
 MAX_RANKS = 2**20
 MAX_FLOWS = 4_000_000
@@ -66,6 +68,9 @@ def _preset(value: object) -> str:
 
 UdpPort = Annotated[int, Parse(whole_number(1, 2**16 - 1))]
 QueuePairNumber = Annotated[int, Parse(whole_number(0, 2**24 - 1))]
+MinRate = Annotated[float, Parse(replace(fields.rate, least=ABOVE_ZERO))]
+Period = Annotated[float, Parse(replace(fields.span, or_zero=True))]
+Lifetime = Annotated[float, Parse(fields.Range(DURATION.parse, 0.0, FINITE, "s"))]
 
 
 class Op(StrEnum):
@@ -208,6 +213,9 @@ class Storage:
     """By default the weights and optimiser state of the job's model, if it names one."""
     dataset: Bytes | None = None
 
+    def __post_init__(self) -> None:
+        schema.read_strings(self, "hosts")
+
 
 @dataclass(frozen=True, slots=True)
 class Inference:
@@ -220,6 +228,9 @@ class Inference:
     requests: Count = 1
     """Per period."""
     precision: Precision = Precision.BF16
+
+    def __post_init__(self) -> None:
+        schema.read_strings(self, "prefill", "decode")
 
 
 @dataclass(frozen=True, slots=True)
@@ -275,10 +286,10 @@ class Job:
     tenant: Name = "default"
     weight: Positive = 0.0
     """If not given, 1; for a storage job, STORAGE_WEIGHT."""
-    min_rate: BitsPerSecond | None = None
+    min_rate: MinRate | None = None
     """Guaranteed to the largest flow of each phase, and to the others in proportion."""
-    period: Seconds | None = None
-    ttl: Seconds | None = None
+    period: Period | None = None
+    ttl: Lifetime | None = None
     """The controller deletes the job after this long, unless it is renewed."""
     attempt: Annotated[int, Parse(whole_number(0, 2**32 - 1))] = 0
     """How often the scheduler has restarted the job."""
@@ -288,6 +299,7 @@ class Job:
     connections: tuple[Connection, ...] = field(default=(), metadata={MOST: MAX_FLOWS})
 
     def __post_init__(self) -> None:
+        schema.read_strings(self, "hosts", "rank_map")
         if not self.weight:
             object.__setattr__(self, "weight", STORAGE_WEIGHT if self.storage else 1.0)
         refuse_if_any(_kind_problems(self))

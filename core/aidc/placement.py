@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from aidc import schema
 from aidc.advice import Cost
 from aidc.fields import Count, Hosts
 from aidc.job import Job
@@ -13,14 +14,17 @@ UNPLACED = ("unplaced",)
 
 @dataclass(frozen=True, slots=True)
 class Constraints:
-    free: Hosts = ()
-    """The hosts to choose from; by default, all that no running job uses."""
+    free: Hosts | None = None
+    """The hosts to choose from. None means all that no running job uses, and empty means none."""
     count: Count | None = None
     """How many hosts the job is to have; by default, as many as it lists."""
     keep: bool = False
     """The job runs on the hosts that it lists: change only what must change."""
     without: Hosts = ()
     """Hosts that the job must give up. This implies `keep`."""
+
+    def __post_init__(self) -> None:
+        schema.read_strings(self, "free", "without")
 
 
 @dataclass(frozen=True, slots=True)

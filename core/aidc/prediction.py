@@ -1,16 +1,11 @@
 """What a job will take before it runs. Every figure is modelled."""
 
 from dataclasses import dataclass
-from typing import Annotated
 
 from aidc.errors import InputError
-from aidc.fields import BitsPerSecond, Bytes, Count, Parse, Positive, above_zero
-from aidc.units import DURATION
+from aidc.fields import BitsPerSecond, Bytes, Count, Factor, Span
 
 MODELLED = "modelled"
-
-Span = Annotated[float, Parse(above_zero(DURATION.parse))]
-"""Seconds, above zero."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +24,7 @@ class Conditions:
     measured_in_one_site: bool = False
     """Whether that was in one site without oversubscription, or on the topology as given."""
 
-    prefill_tflops: Positive = 400.0
+    prefill_tflops: Factor = 400.0
     memory_bandwidth: BitsPerSecond = 26.8e12
     decode_batch: Count = 64
     """The requests that each decode host answers at once."""

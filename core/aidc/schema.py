@@ -41,6 +41,17 @@ def read(kind: type[T], data: object) -> T:
         raise InputError.at(cause=str(error)) from None
 
 
+def read_strings(record: Any, *keys: str) -> None:
+    """Where a frozen dataclass was given a string for one of these lists, read it as a file would.
+
+    So it is one name, or a host list, and never a sequence of letters.
+    """
+    for key in keys:
+        if isinstance(value := getattr(record, key), str):
+            read_values = _read_fields({key: value}, _field_readers(record.__class__), ())
+            object.__setattr__(record, key, read_values[key])
+
+
 def plain(value: object) -> Any:
     """The value as dicts, lists and scalars, without the fields that are None."""
     if isinstance(value, Enum):

@@ -13,7 +13,11 @@ MAX_MESSAGE_BYTES = 2**29
 
 
 class Reason(StrEnum):
-    """Why a call failed. A member's name is the `reason` of the call's ErrorInfo."""
+    """Why a call failed. A member's name is the `reason` of the call's ErrorInfo.
+
+    A member equals that name, such as ``"JOB_NOT_FOUND"``, as well as its lower-case value. It
+    hashes as its value, so use members or their `name` in sets and as keys.
+    """
 
     INVALID_INPUT = auto()
     NO_TOPOLOGY = auto()
@@ -37,6 +41,18 @@ class Reason(StrEnum):
     UNREACHABLE = auto()
     TIMED_OUT = auto()
     UNKNOWN = auto()
+
+    def __eq__(self, other: object) -> bool:
+        return str(other) in (self.name, self.value) if isinstance(other, str) else NotImplemented
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = str.__hash__
+
+    @classmethod
+    def _missing_(cls, value: object) -> "Reason | None":
+        return cls.__members__.get(str(value))
 
 
 class ControllerError(AidcError):

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from aidc.client import Client
 from aidc.events import Event
-from aidc.fields import Port
+from aidc.fields import Port, listed
 from aidc.telemetry import (
     DEFAULT_WINDOW_SECONDS,
     Accounting,
@@ -48,7 +48,8 @@ class TelemetryClient:
         seconds: float = DEFAULT_WINDOW_SECONDS,
         end: float | None = None,
     ) -> list[Loss]:
-        request = api.ListLossRequest(window=api.Window(seconds=seconds, end_time=end), ports=ports)
+        window = api.Window(seconds=seconds, end_time=end)
+        request = api.ListLossRequest(window=window, ports=listed(ports))
         steps = self._client.call(self._stub.ListLoss, request).steps
         return [from_message(step, Loss) for step in steps]
 

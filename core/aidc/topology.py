@@ -23,6 +23,7 @@ from aidc.fields import (
     Port,
     Seconds,
     Whole,
+    listed,
     whole_number,
 )
 from aidc.units import FIBRE_SECONDS_PER_METRE
@@ -108,6 +109,8 @@ class Link:
     def __post_init__(self) -> None:
         if self.spare:
             object.__setattr__(self, "up", False)
+        if isinstance(self.risk_groups, str):
+            object.__setattr__(self, "risk_groups", listed(self.risk_groups))
 
     @property
     def delay_seconds(self) -> float:
@@ -224,6 +227,7 @@ class Topology:
 
     def with_links_down(self, ports: Collection[Port]) -> "Topology":
         """The same fabric with the links at these ports down."""
+        ports = listed(ports)
         for port in ports:
             if port not in self.link:
                 raise InputError.at(cause=f"no link at {port!r}{suggestion(port, self.link)}")
@@ -233,7 +237,8 @@ class Topology:
 
     def with_lit(self, ports: Collection[Port] | None = None) -> "Topology":
         """The same fabric with the spare links at these ports, or all, as links like any other."""
-        lit = {k.a for k in self.spare_links if ports is None or k.a in ports or k.b in ports}
+        named = set(listed(ports or ()))
+        lit = {k.a for k in self.spare_links if ports is None or k.a in named or k.b in named}
         links = (replace(k, spare=False, up=True) if k.a in lit else k for k in self.links)
         return Topology(self.nodes, tuple(links)) if lit else self
 

@@ -5,7 +5,7 @@ import struct
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-from aidc.fields import Port
+from aidc.fields import Port, listed
 from aidc.topology import node_of
 from aidc_flowctl.agent import tap
 from aidc_lab.lab import Lab
@@ -23,7 +23,7 @@ def capture(lab: Lab, ports: Iterable[Port]) -> Iterator[list[Captured]]:
     found: list[Captured] = []
     with ExitStack() as stack:
         sockets = []
-        for port in ports:
+        for port in listed(ports):
             raw = lab.open_socket(node_of(port), socket.AF_PACKET, socket.SOCK_RAW)
             sockets.append(stack.enter_context(raw))
             tap.ask_for_timestamps(raw)

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Self, cast
 
 from aidc import schema
 from aidc.errors import InputError
-from aidc.fields import Port
+from aidc.fields import Port, listed
 from aidc.status import ControllerError, Reason
 from aidc.topology import Topology
 from aidc_lab import control, doctor, sandbox
@@ -177,7 +177,7 @@ class Lab:
 
     def command(self, node: str, command: Sequence[str]) -> list[str]:
         """A command line that runs `command` in a node. Open vSwitch's tools find that switch."""
-        return sandbox.in_sandbox(self.pid, [*self._call("entrance", node=node), *command])
+        return sandbox.in_sandbox(self.pid, [*self._call("entrance", node=node), *listed(command)])
 
     def popen(self, node: str, command: Sequence[str], **options: Any) -> "subprocess.Popen[str]":
         """Start a process in a node. It takes `subprocess.Popen`'s options."""
@@ -188,7 +188,7 @@ class Lab:
         line = self.command(node, command)
         done = subprocess.run(line, capture_output=True, text=True, timeout=timeout)
         if done.returncode:
-            raise LabError(f"{command[0]} failed in {node}: {done.stderr.strip()}")
+            raise LabError(f"{listed(command)[0]} failed in {node}: {done.stderr.strip()}")
         return done.stdout
 
     def ofctl(self, switch: str, verb: str, *arguments: str) -> str:
@@ -205,7 +205,7 @@ class Lab:
 
     def start_daemon(self, name: str, command: Sequence[str], node: str | None = None) -> None:
         """Start a process that lives as long as the lab, and logs to ``directory.log(name)``."""
-        self._call("start_daemon", name=name, command=list(command), node=node)
+        self._call("start_daemon", name=name, command=list(listed(command)), node=node)
 
     def stop_daemon(self, name: str, how: signal.Signals = signal.SIGKILL) -> None:
         """Send the signal and wait for the daemon to end."""
@@ -275,7 +275,7 @@ class Lab:
             driver = [sys.executable, "-P", "-m", "aidc_lab.optical", str(self.directory.control)]
             serve += ["--optical-driver", shlex.join(driver)]
         self.start_daemon(
-            CONTROLLER, [*serve, "--state", state, "--openflow", openflow, *arguments]
+            CONTROLLER, [*serve, "--state", state, "--openflow", openflow, *listed(arguments)]
         )
 
     def _await_controller(self) -> None:

@@ -1,5 +1,6 @@
 """`aidc predict`: a job's modelled iteration time, memory and efficiency."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -25,9 +26,9 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-_SWEPT = {
-    "distance": (LENGTH.parse, LENGTH.format),
-    "bandwidth": (fields.above_zero(RATE.parse), RATE.format),
+_SWEPT: dict[str, tuple[Callable[[object], float], Callable[[float], str]]] = {
+    "distance": (fields.length, LENGTH.format),
+    "bandwidth": (fields.rate, RATE.format),
     "gpus": (fields.whole_number(1, 2**31), "{:,.0f}".format),
 }
 

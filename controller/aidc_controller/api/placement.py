@@ -32,7 +32,8 @@ class PlacementService:
     async def Place(self, request: api.PlaceRequest) -> api.PlaceResponse:
         topology = await topology_of(request)
         spec, constraints, within = await in_turn(lambda: _question(request, is_live=not topology))
-        hold(len(spec) + sum(map(sys.getsizeof, (*constraints.free, *constraints.without))))
+        named = (*(constraints.free or ()), *constraints.without)
+        hold(len(spec) + sum(map(sys.getsizeof, named)))
         placed = await ask(self._controller, topology, questions.place, spec, constraints, within)
         return api.PlaceResponse(placed=api.Placed.FromString(placed))
 
@@ -48,7 +49,7 @@ def _question(
         from_message(request.constraints, Constraints),
     )
     if is_live:
-        check_hosts(constraints.free)
+        check_hosts(constraints.free or ())
         own_tenant(job.tenant)
         job = job if job.hosts == UNPLACED else own_job(job)
     return pack(job, job_pb2.Job), constraints, own_hosts() if is_live else None

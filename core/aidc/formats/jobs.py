@@ -12,6 +12,7 @@ from typing import Any
 
 from aidc import fields, schema
 from aidc.errors import InputError, Problem
+from aidc.fields import listed
 from aidc.formats import huggingface, megatron, nccl
 from aidc.formats.document import Document, parse
 from aidc.formats.text import read_text
@@ -67,7 +68,7 @@ def _read_job(document: Document, folder: Path, hosts: Sequence[str]) -> JobSour
             with document.located():
                 raise InputError.at(cause="this is a topology, where a job is expected")
         if hosts and not data.get(key := _key(data, "hosts")):
-            data[key] = list(hosts)
+            data[key] = list(listed(hosts))
         with document.located():
             notes = [*_resolve_model(data, folder), *_resolve_logs(data, folder)]
     return JobSource(replace(document, data=data).read(Job), document, tuple(notes))

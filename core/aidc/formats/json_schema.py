@@ -16,7 +16,7 @@ from typing import Annotated, Any
 
 from aidc import fields, schema
 from aidc.formats.compact import Fabric
-from aidc.job import Job
+from aidc.job import Job, Lifetime, MinRate, Period
 from aidc.topology import Topology
 
 Schema = dict[str, Any]
@@ -38,9 +38,9 @@ def _quantity(example: str) -> Schema:
 
 
 _FIELD_TYPES: dict[object, Schema] = {
-    fields.BitsPerSecond: _quantity("400Gbps"),
+    **dict.fromkeys((fields.BitsPerSecond, MinRate), _quantity("400Gbps")),
     fields.Bytes: _quantity("64MB"),
-    fields.Seconds: _quantity("20ms"),
+    **dict.fromkeys((fields.Seconds, Period, Lifetime), _quantity("20ms")),
     fields.Metres: _quantity("120km"),
     fields.Count: {"type": "integer", "minimum": 1},
     fields.Whole: {"type": "integer", "minimum": 0},

@@ -89,7 +89,9 @@ class Constraints(_message.Message):
     """The job runs on the hosts that it lists: change only what must change."""
     @_builtins.property
     def free(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The hosts to choose from. Default: all that no running job uses."""
+        """The hosts to choose from. Default: all that no running job uses. To say that none is
+        free, give one empty entry.
+        """
 
     @_builtins.property
     def without(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:

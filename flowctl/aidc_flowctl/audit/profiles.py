@@ -45,7 +45,7 @@ def read_profiles(text: str, file: str) -> list[Profile]:
         try:
             capacity = fields.whole_number(1)(speed) * 1e6
             size = fields.whole_number(0)(xoff)
-            profiles.append(Profile(capacity, LENGTH.parse(cable), size, f"{file}:{line or 1}"))
+            profiles.append(Profile(capacity, fields.length(cable), size, f"{file}:{line or 1}"))
         except ValueError as error:
             problems.append(Problem(f"in a profile: {error}", (), file, line))
     refuse_if_any(problems)

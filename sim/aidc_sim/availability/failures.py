@@ -5,10 +5,9 @@ from enum import StrEnum
 from pathlib import Path
 
 from aidc.errors import InputError, Problem
-from aidc.fields import Positive, Seconds
+from aidc.fields import Factor, Seconds, Span
 from aidc.formats.document import parse
 from aidc.formats.text import read_text
-from aidc.prediction import Span
 
 HOUR = 3600.0
 YEAR = 365 * 24 * HOUR
@@ -35,7 +34,7 @@ class Kind:
     repair: Span | None = None
     detection: Seconds | None = None
     """From a failure until recovery begins. The job stands still meanwhile."""
-    degraded_share: Positive | None = None
+    degraded_share: Factor | None = None
     """Of a degraded part's capacity, or of a GPU's speed."""
     recovery: Recovery | None = None
     perfect: bool = False

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from aidc.errors import AidcError
-from aidc.fields import Port
+from aidc.fields import Port, listed
 
 MAX_SECONDS = 100_000.0
 """Beyond this a float no longer tells one packet's time from the next."""
@@ -79,6 +79,7 @@ class Settings:
     seed: int = 1
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "unplanned", listed(self.unplanned))
         ranges = {
             "duration": (self.duration, 1e-9, MAX_SECONDS),
             "iterations": (self.iterations, 1, 1e9),

@@ -9,6 +9,7 @@ import numpy as np
 
 from aidc.domains import Level, levels
 from aidc.errors import InputError
+from aidc.fields import listed
 from aidc.hostlist import fold
 from aidc.job import Job
 from aidc.placement import UNPLACED, Constraints, Placed
@@ -50,9 +51,10 @@ def place(
     staying = [host for host in old if host not in leaving]
     check_hosts(topology, staying, "hosts")
     others = [traffic for traffic in running if traffic.job.name != job.name]
-    offered = constraints.free or _unused(topology, others)
+    offered = _unused(topology, others) if constraints.free is None else constraints.free
     if within is not None:
-        offered = [host for host in offered if host in within]
+        allowed = set(listed(within))
+        offered = [host for host in offered if host in allowed]
     free, gpus, notes = _usable(topology, offered, set(old), staying or job.hosts)
     if len(free) < (needed := count - len(staying)):
         cause = "; ".join([f"the job needs {needed:,} free hosts, and has {len(free):,}", *notes])
@@ -96,7 +98,7 @@ def _check(topology: Topology, job: Job, constraints: Constraints) -> None:
         raise InputError.at(
             "constraints", "without", cause=f"{strangers[0]} is not one of the job's hosts"
         )
-    check_hosts(topology, constraints.free, "constraints", "free")
+    check_hosts(topology, constraints.free or (), "constraints", "free")
 
 
 def _unused(topology: Topology, running: Sequence[Traffic]) -> list[str]:

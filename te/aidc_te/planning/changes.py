@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from aidc.errors import InputError, suggestion
-from aidc.fields import Port
+from aidc.fields import Port, listed
 from aidc.plan import Plan
 from aidc.topology import Topology
 
@@ -45,7 +45,7 @@ class Diff:
 def without(topology: Topology, failures: Iterable[str]) -> Topology:
     """The fabric with these down: each is a port, for its link, or a node, for all of its links."""
     ports: list[Port] = []
-    for name in failures:
+    for name in listed(failures):
         if ":" not in name and name not in topology.node:
             raise InputError.at(cause=f"no node named {name!r}{suggestion(name, topology.node)}")
         ports += topology.ports.get(name, (name,))

@@ -6,13 +6,14 @@ from decimal import Decimal
 
 from aidc import fields
 from aidc.formats.cabling import Cabling
-from aidc.units import DURATION, LENGTH, RATE
+from aidc.units import LENGTH
 
 _CABLE_UNITS = {"cm": Decimal("0.01"), "ft": Decimal("0.3048"), "mi": Decimal("1609.344")}
+_CABLE_LENGTH = replace(LENGTH, units={**LENGTH.units, **_CABLE_UNITS})
 _PARSERS = {
-    "capacity": fields.above_zero(RATE.parse),
-    "length": replace(LENGTH, units={**LENGTH.units, **_CABLE_UNITS}).parse,
-    "delay": DURATION.parse,
+    "capacity": fields.rate,
+    "length": replace(fields.length, read=_CABLE_LENGTH.parse),
+    "delay": fields.duration,
 }
 _SPELT_OUT = {
     re.compile(pattern, re.I): unit

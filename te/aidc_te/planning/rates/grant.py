@@ -13,6 +13,8 @@ from aidc_te.planning.usage import NONE, SLACK, Usage, highest, sums
 
 _LEAST_SHARE = 1e-9
 """Of its demand, for a flow whose link is taken up by other jobs' minimums."""
+_WEIGHTS = 1e-100, 1e100
+"""A weight beyond these counts as the limit, so that the speeds that follow from it stay finite."""
 
 
 class Grant(NamedTuple):
@@ -67,7 +69,7 @@ def _job_speeds(flows: Flows, usage: Usage, demand: Floats, capacity: Floats) ->
     many flows it has. A tenant's jobs together grow only as fast as the weightiest of them.
     """
     jobs, job, arc = len(flows.jobs), usage.holder_job, usage.holder_arc
-    weight = np.array([one.weight for one in flows.jobs])
+    weight = np.clip([one.weight for one in flows.jobs], *_WEIGHTS)
     tenant = np.unique([one.tenant for one in flows.jobs], return_inverse=True)[1]
     hold = usage.by_holder(usage.by_cell(demand[usage.row])) / capacity[arc]
     speed: Floats = weight / highest(job, hold, jobs, initial=1e-100)
