@@ -14,7 +14,7 @@ pytestmark = pytest.mark.lab
 SRC = "a-h0:eth0"
 
 
-def test_a_first_hop_counts_the_tags_bytes_by_output_backup_group_and_ecmp_group(serve, ovs):
+def test_a_first_hop_counts_the_tags_bytes_by_output_failover_group_and_ecmp_group(serve, ovs):
     served = serve()
     ovs.build(NARROW, served.openflow)
     served.client.apply_topology(NARROW)

@@ -1,4 +1,4 @@
-"""Backups, held against every single failure by walking every way that a packet can go."""
+"""Alternates and detours under every single failure, by walking every way that a packet can go."""
 
 import asyncio
 from dataclasses import replace
@@ -19,7 +19,7 @@ from aidc_controller.southbound.openflow.pipeline import Pipeline, Priority, Tab
 from aidc_controller.southbound.reconciler import Reconciler
 from aidc_controller.state.stored import pack
 from aidc_flowctl.frames import DATA_PRIORITY
-from aidc_te.backups import MAX_VIEWS
+from aidc_te.detours import MAX_VIEWS
 from aidc_te.pins import Pin
 from aidc_te.routing import Routes
 from tests.support.cases import flows_job
@@ -136,7 +136,7 @@ async def test_no_step_of_an_update_loops_or_deadlocks_under_any_single_failure(
     assert seen > 100
 
 
-# A known limit: see "Backups" in docs/reliability.md.
+# A known limit: see "Alternates and detours" in docs/reliability.md.
 ALL_PAUSING = pytest.mark.xfail(
     raises=WaitCycleError, strict=True, reason="old and new routes close a ring that pauses"
 )
@@ -176,8 +176,8 @@ def test_every_view_has_a_mark_that_pfc_does_not_pause():
     assert all(4 < dscp < DATA_PRIORITY << 3 for dscp in DETOUR_DSCPS)
 
 
-async def test_a_backup_leaves_the_conduit_of_the_link_that_it_protects():
-    """The first backup is right: no packet is sent to another gateway of the same conduit."""
+async def test_a_detour_leaves_the_conduit_of_the_link_that_it_protects():
+    """The first choice is right: no packet is sent to another gateway of the same conduit."""
     topology = FABRICS["conduits"]
     north, also_north, south = (k.a for k in topology.links if topology.is_long(k))
     async with Bench(topology, Random(0)) as bench:
@@ -187,7 +187,7 @@ async def test_a_backup_leaves_the_conduit_of_the_link_that_it_protects():
     assert walker.ports(pair, [north], diverted=True) & {also_north, south} == {south}
 
 
-def test_a_path_that_climbs_too_high_has_no_backup_by_the_port_that_it_came_in_on():
+def test_a_path_that_climbs_too_high_has_no_alternate_by_the_port_that_it_came_in_on():
     """From one leaf up to a gateway and down to another: both spines are default next hops."""
     topology = FABRICS["two sites"]
     pin = Pin("a-h0:eth0", "a-h1:eth0", None, out="a-gw0:2")

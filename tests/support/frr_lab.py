@@ -50,7 +50,7 @@ def wait_for(what, condition):
         time.sleep(0.1)
 
 
-class Fabric:
+class FrrNetwork:
     def __init__(self, topology):
         self.topology = topology
         self.space = {node.name: f"n{index}" for index, node in enumerate(topology.nodes)}
@@ -162,7 +162,7 @@ class Fabric:
 def main():
     request = json.load(sys.stdin)
     topology = schema.read(Topology, request["topology"])
-    fabric = Fabric(topology)
+    fabric = FrrNetwork(topology)
     fabric.cable()
     fabric.listen()
     fabric.address_hosts(link_addresses(topology, IPv4Network(request["link_network"])))

@@ -26,7 +26,7 @@ class LogLevel(StrEnum):
     ERROR = auto()
 
 
-class Fabric(StrEnum):
+class SwitchKind(StrEnum):
     OPENFLOW = "openflow"
     MODEL = "model"
 
@@ -89,8 +89,8 @@ def serve(
         ),
     ] = None,
     fabric: Annotated[
-        Fabric, typer.Option(help="model programs in-process switches instead of real ones.")
-    ] = Fabric.OPENFLOW,
+        SwitchKind, typer.Option(help="model programs in-process switches instead of real ones.")
+    ] = SwitchKind.OPENFLOW,
     observe_only: Annotated[
         bool, typer.Option("--observe-only", help="Plan and compare, but write to no switch.")
     ] = False,
@@ -146,9 +146,9 @@ def serve(
                 print(f"the console is at {site}")
         sys.stdout.flush()
 
-    if openflow and fabric is Fabric.MODEL:
+    if openflow and fabric is SwitchKind.MODEL:
         raise typer.BadParameter("the model fabric takes no --openflow")
-    if store and not openflow and fabric is Fabric.OPENFLOW:
+    if store and not openflow and fabric is SwitchKind.OPENFLOW:
         raise typer.BadParameter("a replica needs --openflow, as it has no state directory")
     if advertise:
         if not store:
@@ -162,7 +162,7 @@ def serve(
         listen,
         openflow,
         _http_addresses(http, listen),
-        model_fabric=fabric is Fabric.MODEL,
+        model_fabric=fabric is SwitchKind.MODEL,
         observe_only=observe_only,
         accounting=accounting,
         store=store,

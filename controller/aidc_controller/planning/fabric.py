@@ -21,7 +21,7 @@ from aidc_controller.forwarding.fences import NOBODY, Tenants
 from aidc_controller.rules.forwarding import Forwarding
 from aidc_controller.southbound.openflow.pipeline import Pipeline
 from aidc_controller.state.stored import State, unpack
-from aidc_te.backups import spare_nics
+from aidc_te.detours import spare_nics
 from aidc_te.routing import NO_ROUTE, Routes
 
 _AWAY = (DrainStage.MOVING, DrainStage.DRAINED)

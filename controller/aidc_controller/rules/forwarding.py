@@ -22,7 +22,7 @@ from aidc_controller.southbound.openflow.values import (
     Tables,
     ToGroup,
 )
-from aidc_te.backups import NO_EXIT, Detours
+from aidc_te.detours import NO_EXIT, Detours
 from aidc_te.flows import Ints
 from aidc_te.graph import Bools, Graph
 from aidc_te.pins import Pin

@@ -11,7 +11,7 @@ WINDOW_SECONDS = 0.5
 PACKETS_PER_PAIR = 4
 MAX_PAIRS = 256
 MAX_SIGHTINGS = 4
-"""Of one packet at one switch: in and out, and once more if a backup bounces it."""
+"""Of one packet at one switch: in and out, and once more if a detour bounces it."""
 MAX_STAMPS = MAX_PAIRS * PACKETS_PER_PAIR * MAX_SIGHTINGS
 
 _VLAN, _IPV4 = b"\x81\x00", b"\x08\x00"

@@ -22,7 +22,7 @@ _BACKWARD, _FORWARD, _JUST_FELL = range(3)
 LABELS, EFFORT, RANDOM, SEARCHES, MOVES = range(5)
 
 
-class Fabric(NamedTuple):
+class GraphArrays(NamedTuple):
     tier: Ints
     head: Ints
     up_first: Ints
@@ -95,7 +95,7 @@ class Terms(NamedTuple):
     """Being off the previous path."""
 
 
-def sweep(fabric: Fabric, work: Work, state: State, labels: Labels, terms: Terms) -> None:
+def sweep(fabric: GraphArrays, work: Work, state: State, labels: Labels, terms: Terms) -> None:
     """Reroute, one by one, each movable unit that is loose, forced or on a link over its limit."""
     for group in range(len(work.group_first) - 1):
         first, last = work.group_first[group], work.group_first[group + 1]
@@ -131,7 +131,7 @@ def _is_unsettled(state: State, unit: int) -> bool:
     return bool(state.loose[unit] or state.forced[unit])
 
 
-def _enter(fabric: Fabric, work: Work, state: State, group: int) -> None:
+def _enter(fabric: GraphArrays, work: Work, state: State, group: int) -> None:
     for unit in work.unit[work.group_first[group] : work.group_first[group + 1]]:
         for arc in state.paths[unit]:
             if arc == NONE or state.loose[unit]:
@@ -152,7 +152,9 @@ def _leave(work: Work, state: State, group: int) -> None:
                 state.phase_load[arc, work.entry_phase[entry]] = 0.0
 
 
-def _shift(fabric: Fabric, work: Work, state: State, unit: int, group: int, sign: float) -> None:
+def _shift(
+    fabric: GraphArrays, work: Work, state: State, unit: int, group: int, sign: float
+) -> None:
     """Add the unit's demand to its path, or take it off."""
     for arc in state.paths[unit]:
         if arc == NONE:
@@ -173,7 +175,9 @@ def _shift(fabric: Fabric, work: Work, state: State, unit: int, group: int, sign
         state.peak[arc] = peak
 
 
-def _arc_cost(fabric: Fabric, work: Work, state: State, terms: Terms, unit: int, arc: int) -> float:
+def _arc_cost(
+    fabric: GraphArrays, work: Work, state: State, terms: Terms, unit: int, arc: int
+) -> float:
     """Always positive, so that the cheapest path has no loop."""
     load, peak, per_bit = state.load[arc], state.peak[arc], fabric.per_bit[arc]
     room = state.limit[arc] + SLACK - (load - peak)
@@ -197,7 +201,7 @@ def _arc_cost(fabric: Fabric, work: Work, state: State, terms: Terms, unit: int,
 
 
 def _path_cost(
-    fabric: Fabric, work: Work, state: State, terms: Terms, unit: int, path: Ints
+    fabric: GraphArrays, work: Work, state: State, terms: Terms, unit: int, path: Ints
 ) -> float:
     cost = 0.0
     for arc in path:
@@ -207,7 +211,7 @@ def _path_cost(
 
 
 def _reroute(
-    fabric: Fabric, work: Work, state: State, labels: Labels, terms: Terms, unit: int
+    fabric: GraphArrays, work: Work, state: State, labels: Labels, terms: Terms, unit: int
 ) -> None:
     path, home = state.paths[unit], work.home[unit]
     best = NEVER
@@ -230,7 +234,13 @@ def _reroute(
 
 
 def _search(
-    fabric: Fabric, work: Work, state: State, labels: Labels, terms: Terms, unit: int, best: float
+    fabric: GraphArrays,
+    work: Work,
+    state: State,
+    labels: Labels,
+    terms: Terms,
+    unit: int,
+    best: float,
 ) -> int:
     """Climb from both ends, tier by tier. Returns the forward label where a path below `best`
     turns down, or NONE."""
@@ -267,7 +277,7 @@ def _search(
     return found
 
 
-def _is_open(fabric: Fabric, labels: Labels, label: int, tier: int) -> bool:
+def _is_open(fabric: GraphArrays, labels: Labels, label: int, tier: int) -> bool:
     switch = labels.switch[label]
     return bool(fabric.tier[switch] == tier and labels.at[labels.kind[label], switch] == label)
 
@@ -280,7 +290,7 @@ def _meeting(state: State, labels: Labels, forward: int) -> float:
 
 
 def _climb(
-    fabric: Fabric,
+    fabric: GraphArrays,
     work: Work,
     state: State,
     labels: Labels,
@@ -303,7 +313,7 @@ def _climb(
 
 
 def _cross(
-    fabric: Fabric,
+    fabric: GraphArrays,
     work: Work,
     state: State,
     labels: Labels,
@@ -328,7 +338,9 @@ def _cross(
             _offer(state, labels, kind, fabric.head[arc], arc, label, reached)
 
 
-def _jitter(fabric: Fabric, work: Work, state: State, terms: Terms, unit: int, arc: int) -> float:
+def _jitter(
+    fabric: GraphArrays, work: Work, state: State, terms: Terms, unit: int, arc: int
+) -> float:
     """Breaks ties differently in each search."""
     mixed = (arc + 1) * (state.counters[SEARCHES] % 65521 * 40503 + 12345) & _MASK
     return float(terms.noise * work.size[unit] * fabric.per_bit[arc] * mixed / _MASK)

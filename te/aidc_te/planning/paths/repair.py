@@ -16,7 +16,7 @@ from aidc_te.graph import Bools, Graph
 from aidc_te.planning.demand import Flows
 from aidc_te.planning.effort import Effort
 from aidc_te.planning.paths import kernel
-from aidc_te.planning.paths.kernel import Fabric, Labels, State, Terms, Work
+from aidc_te.planning.paths.kernel import GraphArrays, Labels, State, Terms, Work
 from aidc_te.planning.paths.units import Units
 from aidc_te.planning.usage import NONE, SLACK, Usage, highest
 
@@ -55,7 +55,7 @@ class Repair:
         self.paths, self.home = paths, home
         graph, arcs = flows.graph, len(flows.graph.ports)
         usable = graph.live & graph.inner
-        self._fabric = Fabric(
+        self._fabric = GraphArrays(
             graph.tier,
             graph.head,
             *graph.by_tail(usable & (graph.climb > 0)),
@@ -185,7 +185,7 @@ class Repair:
         return int(searches)
 
 
-def _kernel(arcs_to_try: int) -> Callable[[Fabric, Work, State, Labels, Terms], None]:
+def _kernel(arcs_to_try: int) -> Callable[[GraphArrays, Work, State, Labels, Terms], None]:
     is_loaded = kernel.compiled_sweep.cache_info().currsize
     return kernel.compiled_sweep() if is_loaded or arcs_to_try > _WORTH_COMPILING else kernel.sweep
 
