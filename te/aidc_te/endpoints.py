@@ -1,6 +1,6 @@
 """Ranking the endpoints of a transfer by the load and delay of the path to each."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple
@@ -8,7 +8,8 @@ from typing import NamedTuple
 from aidc.endpoints import Basis, Endpoint
 from aidc.fields import Port
 from aidc.plan import PlannedFlow
-from aidc.topology import Topology, node_of
+from aidc.topology import node_of
+from aidc_te.load import planned_usage
 from aidc_te.routing import Routes
 
 ECMP_SAMPLES = 8
@@ -29,7 +30,10 @@ class Ranker:
 
     def __init__(self, routes: Routes, flows: Sequence[PlannedFlow], *, bypass: bool = False):
         self._routes, self.topology = routes, routes.graph.topology
-        self._demand = _demand(self.topology, flows)
+        usage, demand = planned_usage(routes.graph, flows, [flow.current_path for flow in flows])
+        self._demand = dict(
+            zip(routes.graph.ports, usage.total(demand).round().tolist(), strict=True)
+        )
         self._pinned: dict[Pair, set[Path]] = defaultdict(set)
         for flow in () if bypass else flows:
             if flow.pinned:
@@ -83,20 +87,3 @@ def _basis(ports: Iterable[Port], measured: Collection[Port]) -> Basis:
     if True not in known:
         return Basis.MODELLED
     return Basis.MIXED if False in known else Basis.MEASURED
-
-
-def _demand(topology: Topology, flows: Iterable[PlannedFlow]) -> Counter[Port]:
-    """On each port, the sum over jobs of the demand in the job's heaviest phase."""
-    sent: dict[tuple[str, str], Counter[Port]] = defaultdict(Counter)
-    nics: dict[tuple[str, str], set[Port]] = defaultdict(set)
-    for flow in flows:
-        sent[flow.job, flow.phase].update(dict.fromkeys(flow.current_path, flow.bytes))
-        nics[flow.job, flow.phase].update((flow.path[0], flow.path[-1]))
-    heaviest: dict[str, Counter[Port]] = defaultdict(Counter)
-    for (job, phase), size in sent.items():
-        if seconds := max(8 * size[nic] / topology.link[nic].capacity for nic in nics[job, phase]):
-            heaviest[job] |= Counter({port: round(8 * size[port] / seconds) for port in size})
-    total: Counter[Port] = Counter()
-    for demand in heaviest.values():
-        total.update(demand)
-    return total

@@ -9,10 +9,10 @@ import numpy as np
 from aidc.fields import Port
 from aidc.plan import Plan, PlannedFlow
 from aidc.topology import Topology, node_of
+from aidc_te.arrays import NONE
 from aidc_te.planning.demand import grouped
 from aidc_te.planning.previous import path_matrix
 from aidc_te.planning.rules import Matches, needs
-from aidc_te.planning.usage import NONE
 from aidc_te.routing import Routes
 
 _Match = tuple[Port, Port, int | None]

@@ -2,13 +2,14 @@
 
 import numpy as np
 
+from aidc_te.arrays import NONE, sums
 from aidc_te.flows import Floats, Ints
+from aidc_te.load import Usage
 from aidc_te.planning.demand import Flows, grouped
 from aidc_te.planning.draft import path_width
 from aidc_te.planning.effort import Effort
 from aidc_te.planning.paths.repair import Repair
 from aidc_te.planning.paths.units import units_of
-from aidc_te.planning.usage import NONE, Usage, sums
 from aidc_te.routing import Routes, by_switch
 
 _SPRAYED_AT_ONCE = 4096

@@ -14,11 +14,11 @@ from aidc.progress import Progress
 from aidc.topology import Topology
 from aidc_te.compare import baselines
 from aidc_te.flows import Floats, Traffic
+from aidc_te.load import SLACK
 from aidc_te.planning import plan
 from aidc_te.planning.demand import Flows, gather
 from aidc_te.planning.effort import Effort
 from aidc_te.planning.previous import legal_paths, path_matrix
-from aidc_te.planning.usage import SLACK
 from aidc_te.routing import Routes
 
 PathChooser = Callable[[Topology, Sequence[Traffic]], Mapping[tuple[Port, Port], Sequence[Port]]]

@@ -1,19 +1,21 @@
 """How full running jobs keep the ways that jobs share, and how much one more job would slow them.
 
 A way is one direction of: a leaf's uplinks, a pod's, a site's long links, or the hop between two
-sites. Paths are taken to be balanced inside each. Loads are as in a plan: each job counts with its
-heaviest phase. A job slows by the load of its fullest way, where that is above 1.
+sites. Paths are taken to be balanced inside each. Loads are as `aidc_te.load` defines them.
+A job slows by the load of its fullest way, where that is above 1.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 
 from aidc.domains import Level
 from aidc.topology import Role, node_of
+from aidc_te.arrays import NONE
 from aidc_te.flows import Floats, Ints, Traffic
+from aidc_te.load import Usage, demands
 from aidc_te.traffic.timing import Stopwatch
 
 
@@ -54,28 +56,36 @@ class Crowding:
         return np.asarray(np.sum(self._running, axis=0))
 
     def _loads(self, traffic: Traffic) -> Floats:
-        """Of every way."""
-        by_phase = []
-        for phase in np.unique(traffic.phase):
-            rows = traffic.phase == phase
-            src, dst, size = traffic.src[rows], traffic.dst[rows], traffic.bytes[rows].astype(float)
-            seconds = self._stopwatch.at_nics(np.zeros_like(src), src, dst, size).max()
-            by_phase.append(np.concatenate([*self._phase_loads(src, dst, 8 * size / seconds)]))
-        return np.asarray(np.max(by_phase, axis=0) if by_phase else 0.0)
-
-    def _phase_loads(self, src: Ints, dst: Ints, demand: Floats) -> Iterator[Floats]:
+        """The load that one job puts on every way."""
+        src, dst, nics = traffic.src, traffic.dst, self._stopwatch.nics
+        crossed, start = [], 0
         for group, capacity in self._groups:
-            leaving = demand * (group[src] != group[dst])
             for end in (src, dst):
-                yield np.bincount(group[end], leaving, len(capacity)) / capacity
-        long_haul, site = self._stopwatch.long_haul, self._stopwatch.nics.site
-        between = np.zeros((len(long_haul.exits) or 1,) * 2)
-        np.add.at(between, (site[src], site[dst]), demand)
-        loads = dict.fromkeys(long_haul.hops, 0.0)
+                crossed.append(np.where(group[src] != group[dst], start + group[end], NONE))
+                start += len(capacity)
+        hops = self._hops[nics.site[src], nics.site[dst]]
+        ways = np.column_stack([*crossed, np.where(hops == NONE, NONE, start + hops)])
+        one_job = np.zeros(len(traffic.phases), np.int64)
+        demand = demands(traffic.phase, src, dst, traffic.bytes, nics.capacity)
+        usage = Usage(ways, traffic.phase, one_job, len(self._capacity))
+        return usage.total(demand) / self._capacity
+
+    @cached_property
+    def _capacity(self) -> Floats:
+        """Of every way: out of and into each of `_groups`, and then the hops between sites."""
+        hops = [capacity for capacity, _ in self._stopwatch.long_haul.hops.values()]
+        return np.concatenate([*(np.tile(capacity, 2) for _, capacity in self._groups), hops])
+
+    @cached_property
+    def _hops(self) -> Ints:
+        """For every two sites, the numbers of the hops between them, padded with NONE."""
+        long_haul = self._stopwatch.long_haul
+        number = {hop: index for index, hop in enumerate(long_haul.hops)}
+        sites, most = len(long_haul.exits) or 1, max(map(len, long_haul.routes.values()), default=0)
+        found = np.full((sites, sites, most), NONE)
         for pair, route in long_haul.routes.items():
-            for hop in route:
-                loads[hop] += between[pair] / long_haul.hops[hop][0]
-        yield np.array([*loads.values()])
+            found[pair][: len(route)] = [number[hop] for hop in route]
+        return found
 
     @cached_property
     def _groups(self) -> list[tuple[Ints, Floats]]:

@@ -7,9 +7,10 @@ import numpy as np
 
 from aidc.job import Job
 from aidc.plan import Unrouted
+from aidc_te.arrays import NONE, numbered, ranks, sums
 from aidc_te.flows import Floats, Ints, Traffic
 from aidc_te.graph import Bools, Graph
-from aidc_te.planning.usage import NONE, Usage, highest, numbered, ranks, sums
+from aidc_te.load import Usage, demands
 from aidc_te.routing import NO_ROUTE, Routes
 
 
@@ -120,8 +121,6 @@ def gather(routes: Routes, traffic: Sequence[Traffic]) -> tuple[Flows, tuple[Unr
     slot, src, dst, size = slot[~lost], src[~lost], dst[~lost], size[~lost]
 
     pairs, pair = numbered(src * len(graph.nic_arc) + dst)
-    bits = 8.0 * size
-    seconds = np.maximum(*(_busiest(graph, slot, nic, bits, len(slot_job)) for nic in (src, dst)))
     flows = Flows(
         graph=graph,
         jobs=tuple(one.job for one in traffic),
@@ -134,18 +133,10 @@ def gather(routes: Routes, traffic: Sequence[Traffic]) -> tuple[Flows, tuple[Unr
         pair=pair,
         part=np.full(len(src), NONE),
         bytes=size,
-        demand=bits / seconds[slot],
+        demand=demands(slot, src, dst, size, graph.capacity[graph.nic_arc]),
     )
     return flows, tuple(unrouted)
 
 
 def _joined(columns: Sequence[Ints]) -> Ints:
     return np.concatenate([np.empty(0, np.int64), *columns])
-
-
-def _busiest(graph: Graph, slot: Ints, nic: Ints, bits: Floats, slots: int) -> Floats:
-    """The seconds that the busiest of these NICs needs in each slot."""
-    keys, index = numbered(nic * slots + slot)
-    which_nic, which_slot = np.divmod(keys, max(slots, 1))
-    seconds = sums(index, bits, len(keys)) / graph.capacity[graph.nic_arc[which_nic]]
-    return highest(which_slot, seconds, slots)

@@ -4,11 +4,11 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
+from aidc_te.arrays import NONE
 from aidc_te.flows import Floats, Ints
 from aidc_te.graph import Bools
 from aidc_te.planning.demand import Flows, grouped
 from aidc_te.planning.rules import Matches
-from aidc_te.planning.usage import NONE
 from aidc_te.routing import Routes
 
 _DETOUR = 2

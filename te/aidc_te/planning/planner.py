@@ -9,8 +9,10 @@ import numpy as np
 from aidc.plan import Plan, PlannedFlow, Summary, Unrouted
 from aidc.progress import Progress
 from aidc.topology import Topology
+from aidc_te.arrays import NONE
 from aidc_te.flows import Traffic
 from aidc_te.graph import Bools, Graph
+from aidc_te.load import SLACK
 from aidc_te.planning import report
 from aidc_te.planning.bounds import Bound
 from aidc_te.planning.demand import Flows, gather
@@ -22,7 +24,6 @@ from aidc_te.planning.previous import carried_over, resumed
 from aidc_te.planning.rates import grant
 from aidc_te.planning.reuse import Columns, patched_flows
 from aidc_te.planning.rules import fitting
-from aidc_te.planning.usage import NONE, SLACK
 from aidc_te.routing import Routes
 
 

@@ -9,11 +9,11 @@ import numpy as np
 from aidc.fields import Port
 from aidc.job import MAX_QUEUE_PAIRS
 from aidc.plan import Plan
+from aidc_te.arrays import NONE
 from aidc_te.flows import Ints
 from aidc_te.graph import FALLS, RISES, Bools, Graph
 from aidc_te.planning.demand import Flows
 from aidc_te.planning.draft import Draft
-from aidc_te.planning.usage import NONE
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,13 +8,13 @@ import numpy as np
 
 from aidc.fields import Port
 from aidc.plan import PlannedFlow, Summary, TierLoad
+from aidc_te.arrays import NONE
 from aidc_te.flows import Floats, Ints
 from aidc_te.graph import Bools
 from aidc_te.planning.bounds import Bound
 from aidc_te.planning.draft import Draft
 from aidc_te.planning.paths.splitting import source_ports
 from aidc_te.planning.rates import Grant
-from aidc_te.planning.usage import NONE
 
 _TOLERANCE = 1e-6
 

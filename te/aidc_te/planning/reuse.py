@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from aidc.plan import PlannedFlow
+from aidc_te.arrays import NONE
 from aidc_te.flows import Ints
 from aidc_te.graph import Bools
 from aidc_te.planning import report
 from aidc_te.planning.demand import Flows
 from aidc_te.planning.draft import Draft
 from aidc_te.planning.rates import Grant
-from aidc_te.planning.usage import NONE
 
 
 class Columns(NamedTuple):

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from aidc_te.arrays import NONE, ranks
 from aidc_te.flows import Ints
 from aidc_te.graph import Bools
 from aidc_te.planning.demand import grouped
-from aidc_te.planning.usage import NONE, ranks
 from aidc_te.routing import Routes, by_switch
 
 

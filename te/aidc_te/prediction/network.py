@@ -18,6 +18,7 @@ from aidc.job import Op
 from aidc.prediction import Conditions
 from aidc.topology import Topology
 from aidc_te.flows import Floats, Ints
+from aidc_te.load import nic_seconds
 from aidc_te.planning import Planner
 from aidc_te.traffic import Workload
 from aidc_te.traffic.exchange import Exchange
@@ -135,7 +136,8 @@ class Network:
                 lost = plan.unrouted[0]
                 raise InputError.at("hosts", cause=f"no route from {lost.src} to {lost.dst}")
             self._loads[pattern] = plan.summary.max_load_until_bound
-        alone = self.stopwatch.at_nics(flows.phase, flows.src, flows.dst, size)
+        capacity = self.stopwatch.nics.capacity
+        alone = nic_seconds(flows.phase, flows.src, flows.dst, flows.bytes, capacity)
         return self._loads[pattern] * float(alone.max())
 
 

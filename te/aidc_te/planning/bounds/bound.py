@@ -4,7 +4,9 @@ import numpy as np
 
 from aidc.plan import Cut
 from aidc.units import RATE
+from aidc_te.arrays import highest, lowest
 from aidc_te.flows import Floats, Ints
+from aidc_te.load import SLACK
 from aidc_te.planning.bounds.cuts import (
     Cuts,
     border_cuts,
@@ -16,7 +18,6 @@ from aidc_te.planning.bounds.cuts import (
 from aidc_te.planning.bounds.packing import Forced, Pieces, forced_load
 from aidc_te.planning.demand import Flows
 from aidc_te.planning.effort import Effort
-from aidc_te.planning.usage import SLACK, highest, lowest
 
 
 class Bound:

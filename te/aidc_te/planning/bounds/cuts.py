@@ -7,10 +7,10 @@ from itertools import permutations
 import numpy as np
 from ortools.graph.python.max_flow import SimpleMaxFlow
 
+from aidc_te.arrays import NONE, sums
 from aidc_te.flows import Floats, Ints
 from aidc_te.graph import Bools, Graph
 from aidc_te.planning.demand import Flows, grouped
-from aidc_te.planning.usage import NONE, sums
 
 _MOST_GROUPS = 64
 _MOST_PAIRED_GROUPS = 6

@@ -12,10 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from aidc_te.arrays import highest, lowest, sums
 from aidc_te.flows import Floats, Ints
+from aidc_te.load import Usage
 from aidc_te.planning.bounds.cuts import Cuts
 from aidc_te.planning.demand import Flows
-from aidc_te.planning.usage import Usage, highest, lowest, sums
 
 _ROUNDING = 1e-9
 _MOST_SIZES = 6

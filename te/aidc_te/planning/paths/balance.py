@@ -5,10 +5,11 @@ A later aim never undoes an earlier one: `cap` holds what each arc may still ris
 
 import numpy as np
 
+from aidc_te.arrays import NONE, highest
 from aidc_te.flows import Floats, Ints
 from aidc_te.graph import Bools
+from aidc_te.load import SLACK
 from aidc_te.planning.paths.repair import Repair
-from aidc_te.planning.usage import NONE, SLACK, highest
 
 _GRID = 720_720
 """Divisible by every number up to 16, so that common shares of a link are whole on it."""

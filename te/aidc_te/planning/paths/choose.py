@@ -5,8 +5,10 @@ from enum import IntEnum
 
 import numpy as np
 
+from aidc_te.arrays import NONE, highest
 from aidc_te.flows import Floats, Ints
 from aidc_te.graph import Bools
+from aidc_te.load import SLACK
 from aidc_te.planning.bounds import Bound
 from aidc_te.planning.draft import Draft
 from aidc_te.planning.effort import Effort
@@ -16,7 +18,6 @@ from aidc_te.planning.paths.clos import decompose
 from aidc_te.planning.paths.repair import Repair
 from aidc_te.planning.paths.trunks import untangle
 from aidc_te.planning.paths.units import Units, units_of
-from aidc_te.planning.usage import NONE, SLACK, highest
 from aidc_te.routing import Routes
 
 

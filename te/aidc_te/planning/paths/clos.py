@@ -11,10 +11,10 @@ land on one, or whose ends do not fit together, are left for the repair.
 
 import numpy as np
 
+from aidc_te.arrays import NONE, numbered, ranks
 from aidc_te.flows import Floats, Ints
 from aidc_te.graph import Bools, Graph
 from aidc_te.planning.paths.halving import colour_edges
-from aidc_te.planning.usage import NONE, numbered, ranks
 
 
 def decompose(

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from aidc_te.arrays import NONE
 from aidc_te.flows import Ints
 from aidc_te.graph import FALLS, RISES, Graph
+from aidc_te.load import SLACK, Usage
 from aidc_te.planning.paths.repair import Repair
-from aidc_te.planning.usage import NONE, SLACK, Usage
 
 _MOST_PATHS = 1500
 _MOST_STEPS = 200_000

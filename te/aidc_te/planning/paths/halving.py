@@ -11,9 +11,9 @@ from collections.abc import Sequence
 import numpy as np
 from ortools.graph.python.max_flow import SimpleMaxFlow
 
+from aidc_te.arrays import numbered
 from aidc_te.flows import Ints
 from aidc_te.graph import Bools
-from aidc_te.planning.usage import numbered
 
 _LEFT_HUB, _RIGHT_HUB, _SOURCE, _SINK, _FIRST_GROUP = range(5)
 

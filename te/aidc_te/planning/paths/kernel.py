@@ -11,10 +11,11 @@ one phase simply add up, and are visited together as group 0, which needs neithe
 from functools import cache
 from typing import Any, NamedTuple
 
+from aidc_te.arrays import NONE
 from aidc_te.flows import Floats, Ints
 from aidc_te.graph import FALLS, RISES, Bools
+from aidc_te.load import SLACK
 from aidc_te.planning.paths.compiling import compiled
-from aidc_te.planning.usage import NONE, SLACK
 
 NEVER = 1e30
 _MASK = 2**16 - 1

@@ -11,14 +11,15 @@ from typing import NamedTuple
 import numpy as np
 
 from aidc.topology import Role
+from aidc_te.arrays import NONE, highest
 from aidc_te.flows import Floats, Ints
 from aidc_te.graph import Bools, Graph
+from aidc_te.load import SLACK, Usage
 from aidc_te.planning.demand import Flows
 from aidc_te.planning.effort import Effort
 from aidc_te.planning.paths import kernel
 from aidc_te.planning.paths.kernel import GraphArrays, Labels, State, Terms, Work
 from aidc_te.planning.paths.units import Units
-from aidc_te.planning.usage import NONE, SLACK, Usage, highest
 
 _PLACING = Terms(pressure=20.0, smoothing=5.0, noise=0.01, rank_penalty=4.0)
 _SMOOTHING = Terms(pressure=1e12, smoothing=100.0)

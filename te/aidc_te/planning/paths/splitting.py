@@ -7,8 +7,10 @@ import numpy as np
 
 from aidc.fields import Port
 from aidc.job import Job
+from aidc_te.arrays import NONE, highest, ranks
 from aidc_te.flows import Floats, Ints
 from aidc_te.graph import Bools
+from aidc_te.load import SLACK
 from aidc_te.planning.bounds import Bound
 from aidc_te.planning.demand import Flows, grouped
 from aidc_te.planning.draft import Draft
@@ -17,7 +19,6 @@ from aidc_te.planning.paths.choose import Depth, choose_paths
 from aidc_te.planning.paths.repair import Repair
 from aidc_te.planning.paths.units import units_of
 from aidc_te.planning.rules import fitting
-from aidc_te.planning.usage import NONE, SLACK, highest, ranks
 from aidc_te.routing import Routes
 
 _PAIRS_PER_LINK = (1, 1, 1, 2, 4, 8)

@@ -10,13 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from aidc_te.arrays import NONE, ranks
 from aidc_te.flows import Ints
 from aidc_te.graph import Graph
+from aidc_te.load import SLACK
 from aidc_te.planning.demand import grouped
 from aidc_te.planning.paths.compiling import compiled
 from aidc_te.planning.paths.repair import Repair
 from aidc_te.planning.paths.walk import Position, Puzzle, walk
-from aidc_te.planning.usage import NONE, SLACK, ranks
 from aidc_te.routing import Routes, by_switch
 
 _FEWEST_UNITS = 64

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from aidc_te.arrays import highest, sums
 from aidc_te.flows import Floats, Ints
 from aidc_te.planning.demand import Flows, grouped
-from aidc_te.planning.usage import highest, sums
 
 
 @dataclass(frozen=True, eq=False)

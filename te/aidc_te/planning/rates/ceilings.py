@@ -10,10 +10,11 @@ The first hop holds one ceiling for each match, in every phase and for all jobs 
 
 import numpy as np
 
+from aidc_te.arrays import NONE, highest, lowest, numbered, sums
 from aidc_te.flows import Floats, Ints
 from aidc_te.graph import Bools
+from aidc_te.load import SLACK, Usage
 from aidc_te.planning.demand import Flows, grouped
-from aidc_te.planning.usage import NONE, SLACK, Usage, highest, lowest, numbered, sums
 
 _ROUNDS = 3
 _HALVINGS = 32

@@ -8,9 +8,10 @@ rounds are as many as the longest chain of bottlenecks, not as the links.
 
 import numpy as np
 
+from aidc_te.arrays import highest, lowest, sums
 from aidc_te.flows import Floats, Ints
 from aidc_te.graph import Bools
-from aidc_te.planning.usage import Usage, highest, lowest, sums
+from aidc_te.load import Usage
 
 _EXACT_ROUNDS = 24
 _LATE_TOLERANCE = 0.01

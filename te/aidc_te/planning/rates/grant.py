@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from aidc.plan import Shortfall
+from aidc_te.arrays import NONE, highest, sums
 from aidc_te.flows import Floats, Ints
+from aidc_te.load import SLACK, Usage
 from aidc_te.planning.demand import Flows, grouped
 from aidc_te.planning.rates.ceilings import FarLinks
 from aidc_te.planning.rates.filling import fill
-from aidc_te.planning.usage import NONE, SLACK, Usage, highest, sums
 
 _LEAST_SHARE = 1e-9
 """Of its demand, for a flow whose link is taken up by other jobs' minimums."""
