@@ -17,15 +17,16 @@ import numpy as np
 
 from aidc.topology import node_of
 from aidc_controller.events import EventLog
+from aidc_controller.southbound.openflow.counting import FIRST_METER
 from aidc_controller.southbound.openflow.instruments import METER_STATS, meters_in
 from aidc_controller.telemetry.archive import Archive
 from aidc_controller.telemetry.metrics import Metrics
-from aidc_flowctl.accounting.books import Books
 from aidc_flowctl.accounting.causes import Causes
 from aidc_flowctl.accounting.counters import Report
 from aidc_flowctl.accounting.figures import Column, Kind
 from aidc_flowctl.accounting.health import Health
 from aidc_flowctl.accounting.history import History
+from aidc_flowctl.accounting.loss import LossCalculator
 from aidc_flowctl.accounting.marking import PERIOD_SECONDS
 from tests.support.cases import leaf_spine
 from tests.support.counters import Story, points_for
@@ -44,7 +45,8 @@ def paths(topology):
             yield src, way[node_of(topology.peer(src)), spine], way[spine, node_of(last)], last
 
 
-def reply(meters):
+def reply(counts):
+    meters = counts + np.array([FIRST_METER, 0, 0])
     stats = np.zeros(len(meters), METER_STATS)
     stats["id"], stats["packets"], stats["bytes"] = meters.T
     stats["length"], stats["rules"] = METER_STATS.itemsize, 1
@@ -61,7 +63,7 @@ def main(periods=1000, leaves=512):
     flows = list(paths(topology))
     began = time.process_time()
     points = points_for(topology, flows, room=2000)
-    Books(points)
+    LossCalculator(points)
     layout_seconds = time.process_time() - began
     story = Story(points)
     for index, path in enumerate(flows):
@@ -70,22 +72,22 @@ def main(periods=1000, leaves=512):
     story = Story(points)
     story.period()
 
-    events, counters = EventLog(), story.books.counters
+    events, counters = EventLog(), story.loss.counters
     causes, health, history, archive = Causes(), Health(topology), History(), Archive({}, events)
     metrics = Metrics(events, SimpleNamespace(counting=each_period, reports=Counter()))
     seconds, memory, lost, full_at = [], [], Counter(), None
     for period in range(periods + 1):
         for name, counts in each_period.items():
             story.counts[name][:, story.colour] += counts
-        replies = {name: reply(story.meters(name)) for name in each_period}
+        replies = {name: reply(story.totals(name)) for name in each_period}
         began = time.process_time()
         for _ in range(2):
             number = counters.begin_round()
             for name, body in replies.items():
-                counters.take(Report(name, number, 1, meters_in(body)[:, :3]))
+                counters.take(Report(name, number, 1, meters_in(body)[:, :3] - (FIRST_METER, 0, 0)))
                 given = counters.given(name)
                 causes.estimate(topology.ports[name], given, given)
-            story.books.note()
+            story.loss.note()
         figures = story.flip()
         causes.explain(figures.tables[Kind.LINKS], figures.start, figures.end, ())
         health.judge(figures, points.routes)

@@ -39,12 +39,13 @@ from aidc_controller.optical.wavelengths import HOLD_SECONDS
 from aidc_controller.process import systemd
 from aidc_controller.process.listening import bind_grpc, reachable
 from aidc_controller.southbound.openflow.model import ModelFabric
+from aidc_controller.southbound.openflow.observer import OpenFlowObservers
 from aidc_controller.state.stored import topology_in
 from aidc_controller.status.monitor import Monitor
 from aidc_controller.store.etcd.cluster import Location
 from aidc_controller.store.etcd.replica import Replica
 from aidc_controller.store.sqlite import SqliteStore
-from aidc_controller.telemetry.station import Station
+from aidc_controller.telemetry.telemetry import Telemetry
 from aidc_controller.web.live import Live
 from aidc_controller.web.site import Site
 
@@ -92,7 +93,7 @@ class Server:
     address: str
     openflow: str | None
     model: ModelFabric | None
-    station: Station
+    telemetry: Telemetry
     http: str | None
 
 
@@ -187,9 +188,9 @@ async def running(
         model = _model_fabric(controller) if settings.model_fabric else None
         controller.wavelengths.hold_seconds = settings.wavelength_hold
         controller.wavelengths.driver = _optical_driver(settings, controller, model)
-        openflow = None
+        openflow, observers = None, OpenFlowObservers()
         if model is None:
-            switches = _switches(settings, controller, replica, gate)
+            switches = _switches(settings, controller, observers, replica, gate)
             openflow = await stack.enter_async_context(switches)
 
         site = Site(gate, lambda: str(replica.refusal) if replica else "it is starting")
@@ -203,9 +204,9 @@ async def running(
                 known_as = settings.advertise or reachable(address)
                 await stack.enter_async_context(replica.leading(known_as, controller.follow))
             await controller.load()
-        station = Station(controller, is_on=settings.accounting)
-        stack.push_async_callback(station.store_latest)
-        monitor, agents = Monitor(station), AgentService(controller)
+        telemetry = Telemetry(controller, observers, is_on=settings.accounting)
+        stack.push_async_callback(telemetry.store_latest)
+        monitor, agents = Monitor(telemetry), AgentService(controller)
         api = await _grpc_server(
             gate,
             [
@@ -214,24 +215,28 @@ async def running(
                 PlacementService(controller),
                 agents,
                 StatusService(monitor),
-                SchedulingService(controller, station.history),
-                TelemetryService(station),
+                SchedulingService(controller, telemetry.history),
+                TelemetryService(telemetry),
             ],
         )
         address = bind_grpc(api, address, tls)
 
         # If one of the controller's tasks fails, the group ends the server with that error.
         tasks = await stack.enter_async_context(asyncio.TaskGroup())
-        site.live = Live(station, monitor, agents)
-        for run in (controller.run, station.run, monitor.run, site.live.run):
+        site.live = Live(telemetry, monitor, agents)
+        for run in (controller.run, telemetry.run, monitor.run, site.live.run):
             stack.callback(tasks.create_task(run()).cancel)
         await api.start()
         stack.push_async_callback(api.stop, _GRACE_SECONDS)
-        yield Server(controller, address, openflow, model, station, http)
+        yield Server(controller, address, openflow, model, telemetry, http)
 
 
 def _switches(
-    settings: Settings, controller: Controller, replica: Replica | None, gate: Gate
+    settings: Settings,
+    controller: Controller,
+    observers: OpenFlowObservers,
+    replica: Replica | None,
+    gate: Gate,
 ) -> AbstractAsyncContextManager[str]:
     # os-ken takes a second to import, which the model fabric need not pay.
     from aidc_controller.southbound.openflow.listener import accepting_switches
@@ -240,9 +245,11 @@ def _switches(
     address = settings.openflow or _default_openflow(settings.state)
     tls = gate.openflow_tls(address)
     if replica is None:
-        return accepting_switches(address, controller, read_only=settings.observe_only, tls=tls)
+        return accepting_switches(
+            address, controller, read_only=settings.observe_only, tls=tls, observers=observers
+        )
     driver = partial(SharedSwitch, generation=replica.generation)
-    return accepting_switches(address, controller, driver, tls=tls)
+    return accepting_switches(address, controller, driver, tls=tls, observers=observers)
 
 
 @asynccontextmanager

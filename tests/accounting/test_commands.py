@@ -6,7 +6,7 @@ from aidc.client import Client
 from aidc.errors import AidcError
 from aidc.telemetry_client import TelemetryClient
 from aidc_controller.embedded import EmbeddedController
-from aidc_controller.telemetry import station
+from aidc_controller.telemetry import telemetry
 from tests.support.cases import COPY, leaf_spine
 
 
@@ -78,7 +78,7 @@ def test_a_default_path_is_one_that_the_fabric_has_now():
 
 
 def test_a_controller_that_is_stopped_stores_its_latest_events(two_sites, tmp_path, monkeypatch):
-    monkeypatch.setattr(station, "KEEP_SECONDS", 3600)
+    monkeypatch.setattr(telemetry, "KEEP_SECONDS", 3600)
     for on in (False, True):
         with EmbeddedController(tmp_path) as embedded, Client(embedded.address) as client:
             client.apply_topology(two_sites)

@@ -5,7 +5,8 @@ import re
 import pytest
 
 from aidc.telemetry_client import TelemetryClient
-from aidc_flowctl.accounting.marking import COLOURS, Points, Tally, meter
+from aidc_controller.southbound.openflow.counting import meter
+from aidc_flowctl.accounting.marking import COLOURS, Points, Tally
 from tests.support.cases import NARROW, flows_job
 from tests.support.serving import eventually
 

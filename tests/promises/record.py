@@ -13,7 +13,7 @@ import yaml
 
 from aidc.formats import load_job, load_topology
 from aidc.telemetry_client import TelemetryClient
-from aidc_controller.telemetry.station import KEEP_SECONDS
+from aidc_controller.telemetry.telemetry import KEEP_SECONDS
 from aidc_lab import Hosts, Lab, Transfer
 from tests.promises import contents, rules, surface
 

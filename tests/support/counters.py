@@ -8,10 +8,10 @@ import numpy as np
 
 from aidc.formats import load_topology
 from aidc.topology import node_of
-from aidc_flowctl.accounting.books import Books
 from aidc_flowctl.accounting.counters import Report
 from aidc_flowctl.accounting.figures import Column, Figures
-from aidc_flowctl.accounting.marking import FIRST_METER, Points, Route, Tally
+from aidc_flowctl.accounting.loss import LossCalculator
+from aidc_flowctl.accounting.marking import Points, Route, Tally
 from aidc_lab.experiments.result import INPUTS
 
 SIZE = 1000
@@ -32,7 +32,7 @@ class Story:
     """It keeps the collector's time: two rounds, and then a flip."""
 
     def __init__(self, points):
-        self.points, self.books = points, Books(points)
+        self.points, self.loss = points, LossCalculator(points)
         self.colour = self.time = 0
         names = [switch.name for switch in points.topology.switches]
         self.epochs = dict.fromkeys(names, 1)
@@ -47,7 +47,7 @@ class Story:
             for pair, slot in points.slots.get(name, {}).items():
                 if pair in self.points.slots.get(name, {}):
                     self.counts[name][slot] = old[slot]
-        self.points, self.books = points, Books(points, self.books)
+        self.points, self.loss = points, LossCalculator(points, self.loss)
 
     def send(self, path, packets, lost=None, size=SIZE, hops=slice(None), colour=None):
         """`lost` is by the port that they leave by, or the switch that swallows them."""
@@ -63,18 +63,18 @@ class Story:
             counts[points.slot(port, Tally.LEFT)] += packets, packets * size
             packets -= lost.get(port, 0)
 
-    def meters(self, switch):
+    def totals(self, switch):
         counts = self.counts[switch].reshape(-1, 2)
-        return np.column_stack([FIRST_METER + np.arange(len(counts)), counts])
+        return np.column_stack([np.arange(len(counts)), counts])
 
     def round(self, post=lambda reports: reports):
         """`post` may lose, repeat, reorder or damage the reports."""
-        counters = self.books.counters
+        counters = self.loss.counters
         number = counters.begin_round()
-        for report in post([Report(s, number, e, self.meters(s)) for s, e in self.epochs.items()]):
+        for report in post([Report(s, number, e, self.totals(s)) for s, e in self.epochs.items()]):
             counters.take(report)
         counters.end_round()
-        self.books.note()
+        self.loss.note()
 
     def period(self, post=lambda reports: reports):
         """The figures of the period before this one."""
@@ -87,7 +87,7 @@ class Story:
 
     def flip(self):
         self.colour, self.time = 1 - self.colour, self.time + 1
-        return Figures(self.time - 1, self.time, self.books.close(self.colour))
+        return Figures(self.time - 1, self.time, self.loss.close(self.colour))
 
 
 def started(*paths):

@@ -1,4 +1,4 @@
-"""TelemetryService: from messages to the station and its history, and back."""
+"""TelemetryService: from messages to the parts of telemetry, and back."""
 
 import asyncio
 import math
@@ -19,7 +19,7 @@ from aidc_controller.api.controller import unary
 from aidc_controller.api.errors import refusals
 from aidc_controller.state.stored import topology_in
 from aidc_controller.telemetry import queries
-from aidc_controller.telemetry.station import Station
+from aidc_controller.telemetry.telemetry import Telemetry
 from aidc_flowctl.accounting.delay import Journey
 from aidc_flowctl.accounting.marking import PERIOD_SECONDS
 from aidc_flowctl.accounting.stamps import MAX_STAMPS, Stamp
@@ -33,8 +33,8 @@ MAX_WAIT_SECONDS = 10 * PERIOD_SECONDS
 class TelemetryService:
     name = api.DESCRIPTOR.services_by_name["TelemetryService"].full_name
 
-    def __init__(self, station: Station) -> None:
-        self._station, self._controller = station, station.controller
+    def __init__(self, telemetry: Telemetry) -> None:
+        self._telemetry, self._controller = telemetry, telemetry.controller
 
     def add_to(self, server: grpc.aio.Server) -> None:
         servicer: Any = self
@@ -43,7 +43,7 @@ class TelemetryService:
     @unary
     async def GetLoss(self, request: api.GetLossRequest) -> api.GetLossResponse:
         topology, limit = await self._topology(), _limit(request.limit)
-        entries = self._station.history.between(*await self._span(request.window))
+        entries = self._telemetry.history.between(*await self._span(request.window))
         loss = await asyncio.to_thread(queries.loss, topology, entries, limit, request.job)
         if request.job and not loss.flows:
             self._controller.state.job(request.job)
@@ -57,7 +57,7 @@ class TelemetryService:
         for port in ports - topology.link.keys():
             cause = f"no link at {port!r:.260}{suggestion(port, topology.link)}"
             raise InputError.at("ports", cause=cause)
-        entries = self._station.history.between(*await self._span(request.window))
+        entries = self._telemetry.history.between(*await self._span(request.window))
         steps = (to_message(queries.of_ports(topology, [e], ports), api.Loss) for e in entries)
         return await asyncio.to_thread(lambda: api.ListLossResponse(steps=steps))
 
@@ -66,7 +66,7 @@ class TelemetryService:
     ) -> AsyncIterator[api.WatchLossResponse]:
         async with refusals(context):
             limit = _limit(request.limit)
-            while figures := await self._station.next_figures():
+            while figures := await self._telemetry.next_figures():
                 loss = await asyncio.to_thread(
                     queries.loss, await self._topology(), [figures], limit
                 )
@@ -91,7 +91,7 @@ class TelemetryService:
         if pair[0] == pair[1]:
             raise InputError.at("dst", cause="a packet goes from one NIC to another")
         span = await self._span(request.window)
-        entries, journeys = self._station.history.between(*span), self._journeys(topology, *span)
+        entries, journeys = self._telemetry.history.between(*span), self._journeys(topology, *span)
         state = None if request.window.HasField("end_time") else self._controller.state
 
         def answer() -> api.GetTraceResponse:
@@ -108,7 +108,7 @@ class TelemetryService:
         return api.ListPortsResponse(
             ports=(
                 api.PortStatus(port=port, up=port not in down, **counts._asdict())
-                for port, counts in sorted(self._station.collector.port_counts.items())
+                for port, counts in sorted(self._telemetry.collector.port_counts.items())
                 if switch in ("", node_of(port))
             )
         )
@@ -128,7 +128,11 @@ class TelemetryService:
     async def Discover(self, request: api.DiscoverRequest) -> api.DiscoverResponse:
         if not 0 <= request.capacity_bps < math.inf:
             raise InputError.at("capacity_bps", cause="must be a rate")
-        found = await self._station.discovery.discover(request.capacity_bps or DEFAULT_CAPACITY)
+        capacity, declared = (
+            request.capacity_bps or DEFAULT_CAPACITY,
+            self._telemetry.collector.topology,
+        )
+        found = await self._telemetry.discovery.discover(declared, capacity)
         return to_message(found, api.DiscoverResponse)
 
     @unary
@@ -137,7 +141,7 @@ class TelemetryService:
 
     @unary
     async def GetMetrics(self, _: api.GetMetricsRequest) -> api.GetMetricsResponse:
-        return api.GetMetricsResponse(text=self._station.metrics.text())
+        return api.GetMetricsResponse(text=self._telemetry.metrics.text())
 
     @unary
     async def SetHealing(self, request: api.SetHealingRequest) -> api.SetHealingResponse:
@@ -146,10 +150,9 @@ class TelemetryService:
 
     @unary
     async def ReportStamps(self, request: api.ReportStampsRequest) -> api.ReportStampsResponse:
-        collector, now = self._station.collector, time.time()
-        if not collector.layout or not collector.delays:
+        collector, now = self._telemetry.collector, time.time()
+        if not (topology := collector.topology) or not collector.delays:
             return api.ReportStampsResponse()
-        topology = collector.layout.points.topology
         ports = {
             topology.port_number[port]: port
             for port in topology.ports.get(request.switch, ())
@@ -171,7 +174,7 @@ class TelemetryService:
         return api.ReportStampsResponse()
 
     def _status(self) -> api.Accounting:
-        return to_message(self._station.status(), api.Accounting)
+        return to_message(self._telemetry.status(), api.Accounting)
 
     async def _topology(self) -> Topology:
         return await asyncio.to_thread(topology_in, self._controller.state.require_topology())
@@ -186,11 +189,11 @@ class TelemetryService:
         if window.wait:
             with suppress(TimeoutError):
                 async with asyncio.timeout(MAX_WAIT_SECONDS):
-                    await self._station.catch_up()
+                    await self._telemetry.catch_up()
         return start, math.inf
 
     def _journeys(self, topology: Topology, start: float, end: float) -> list[Journey]:
-        delays = self._station.collector.delays
+        delays = self._telemetry.collector.delays
         journeys = (j for j in (delays.journeys if delays else ()) if start <= j.heard_at <= end)
         return [j for j in journeys if all(port in topology.link for port, _ in j.times)]
 

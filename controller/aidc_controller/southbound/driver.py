@@ -3,7 +3,6 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple, Protocol
 
-from aidc_controller.southbound.instruments import Instruments
 from aidc_controller.southbound.openflow.values import Group, Rule, Tables
 
 
@@ -28,10 +27,6 @@ class Driver(Protocol):
     @property
     def live_ports(self) -> Collection[int]:
         """The ports that exist and are up."""
-
-    @property
-    def instruments(self) -> Instruments | None:
-        """None if it cannot count packets."""
 
     async def read(self) -> Tables:
         """Our rules and groups, and nobody else's."""

@@ -13,7 +13,7 @@ from aidc.troubles import Severity, Status, Trouble
 from aidc_controller.state.stored import State
 from aidc_controller.status.news import News
 from aidc_controller.status.troubles import Moment, jobs_at, troubles
-from aidc_controller.telemetry.station import Station
+from aidc_controller.telemetry.telemetry import Telemetry
 
 log = logging.getLogger(__name__)
 
@@ -32,8 +32,8 @@ class _Onset(NamedTuple):
 
 
 class Monitor:
-    def __init__(self, station: Station) -> None:
-        self._station, self._controller = station, station.controller
+    def __init__(self, telemetry: Telemetry) -> None:
+        self._telemetry, self._controller = telemetry, telemetry.controller
         self._turn = asyncio.Lock()
         self._moment = Moment(self._controller.state)
         self._troubles: tuple[Trouble, ...] = ()
@@ -57,7 +57,10 @@ class Monitor:
             controller, now = self._controller, time.time()
             fabric = await controller.fabric()
             jobs = tuple(controller.feed.jobs.values())
-            findings = (*self._station.healer.ongoing, *self._station.discovery.miscabled.values())
+            findings = (
+                *self._telemetry.healer.ongoing,
+                *self._telemetry.discovery.miscabled.values(),
+            )
             moment = Moment(controller.state, fabric.switches, jobs, findings)
             earlier = [self._moment.state, *self._between]
             self._between.clear()
@@ -83,7 +86,7 @@ class Monitor:
             jobs=len(moment.jobs),
             installed_jobs=sum(job.state is JobState.INSTALLED for job in moment.jobs),
             max_load=moment.summary.max_load,
-            counting=bool(self._station.collector.counting),
+            counting=bool(self._telemetry.collector.counting),
             troubles=self._troubles,
         )
 

@@ -13,17 +13,15 @@ from typing import NoReturn
 from aidc.errors import AidcError
 from aidc.fields import Port
 from aidc.operations import HEALING, DrainStage
-from aidc.topology import Topology
+from aidc.topology import Topology, node_of
 from aidc_controller.controller import Controller
 from aidc_controller.southbound.driver import SwitchError
-from aidc_controller.southbound.openflow.counting import probe_meter
 from aidc_controller.telemetry.collector import Collector
-from aidc_controller.telemetry.layout import Layout
 from aidc_flowctl.accounting.damping import FLAP_PERIODS, FLAPS, Record
 from aidc_flowctl.accounting.figures import Figures
 from aidc_flowctl.accounting.health import Finding, Health
-from aidc_flowctl.accounting.marking import PERIOD_SECONDS
-from aidc_flowctl.lldp import PROBE
+from aidc_flowctl.accounting.loss import LossCalculator
+from aidc_flowctl.accounting.marking import PERIOD_SECONDS, Tally, counter_id
 
 PROBE_BURSTS, PROBES_PER_BURST = 10, 20
 """Each way in each period. Short bursts fit the shortest queue."""
@@ -62,11 +60,11 @@ class Healer:
                 probing = map(self._try_again, self.quarantined)
                 await asyncio.gather(asyncio.sleep(PERIOD_SECONDS), *probing)
 
-    async def _judge(self, figures: Figures, layout: Layout) -> None:
-        topology = layout.points.topology
+    async def _judge(self, figures: Figures, loss: LossCalculator) -> None:
+        topology = loss.points.topology
         if self._health is None or self._health[0] is not topology:
             self._health = topology, Health(topology)
-        verdict = await asyncio.to_thread(self._health[1].judge, figures, layout.points.routes)
+        verdict = await asyncio.to_thread(self._health[1].judge, figures, loss.points.routes)
         self.ongoing = verdict.ongoing
         since = datetime.fromtimestamp(figures.start, UTC).strftime("since %H:%M:%S UTC")
         jobs = self._jobs(finding.subject for finding in verdict.findings)
@@ -76,9 +74,9 @@ class Healer:
             self._accuse(topology.link[port].a, cause)
 
     def _follow_ports(self) -> None:
-        if not (layout := self._collector.layout):
+        if not (loss := self._collector.loss):
             return
-        topology, events = layout.points.topology, self._controller.events
+        topology, events = loss.points.topology, self._controller.events
         state = self._controller.state
 
         def links_at(ports: Set[Port]) -> set[Port]:
@@ -146,22 +144,25 @@ class Healer:
 
     async def _probe(self, port: Port) -> bool | None:
         """Whether every probe that leaves by the port arrives. None if that is not known."""
-        assert self._collector.layout
-        points = self._collector.layout.points
-        peer, number = points.topology.peer(port), points.topology.port_number[port]
-        near, far = map(self._collector.instruments_at, (port, peer))
+        assert self._collector.loss
+        points = self._collector.loss.points
+        peer, counters = points.topology.peer(port), self._collector.colour_counters()
+        near, far = counters.get(node_of(port)), counters.get(node_of(peer))
         if not near or not far:
             return None
 
         async def arrived() -> tuple[int, int]:
-            meters = await far.meters()
-            return far.epoch, int(meters[meters[:, 0] == probe_meter(points, peer), 1].sum())
+            counts, probes = (
+                await far.colour_counts(),
+                counter_id(points.slot(peer, Tally.PROBES), 0),
+            )
+            return far.epoch, int(counts[counts[:, 0] == probes, 1].sum())
 
         try:
             async with asyncio.timeout(3 * PERIOD_SECONDS):
                 epoch, before = await arrived()
                 for _ in range(PROBE_BURSTS):
-                    await near.send([(number, PROBE)] * PROBES_PER_BURST)
+                    await near.send_probes(port, PROBES_PER_BURST)
                     await asyncio.sleep(PERIOD_SECONDS / 2 / PROBE_BURSTS)
                 await asyncio.sleep(PERIOD_SECONDS / 3)
                 later_epoch, after = await arrived()
@@ -171,8 +172,8 @@ class Healer:
 
     def _ends(self, link: Port) -> tuple[Port, ...]:
         """None are left if another topology has been applied, or if either is a NIC."""
-        layout = self._collector.layout
-        if layout is None or link not in (topology := layout.points.topology).link:
+        loss = self._collector.loss
+        if loss is None or link not in (topology := loss.points.topology).link:
             return ()
         ends = link, topology.peer(link)
         return ends if all(end in topology.port_number for end in ends) else ()
@@ -180,8 +181,8 @@ class Healer:
     def _jobs(self, subjects: Iterable[str]) -> dict[str, set[str]]:
         """The jobs whose paths pass each port or switch."""
         found: dict[str, set[str]] = {subject: set() for subject in subjects}
-        if found and self._collector.layout:
-            for route in self._collector.layout.points.routes.values():
+        if found and self._collector.loss:
+            for route in self._collector.loss.points.routes.values():
                 for subject in found.keys() & {*route.path, *route.switches}:
                     found[subject].update(route.jobs)
         return found

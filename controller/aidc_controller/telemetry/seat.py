@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 from aidc_controller.planning.writer import Writer
-from aidc_controller.southbound.instruments import Instruments
 from aidc_controller.southbound.openflow.pipeline import is_budgeted
 from aidc_controller.southbound.reconciler import Reconciler
 
@@ -12,15 +11,6 @@ class Seat:
     def __init__(self, writer: Writer, reconciler: Reconciler, *, may_write: bool) -> None:
         self._writer, self._reconciler, self._may_write = writer, reconciler, may_write
         self._used: dict[str, tuple[int, int]] = {}
-
-    def instruments(self) -> dict[int, Instruments]:
-        """By datapath id. Counting takes rules, so a controller that only observes has none."""
-        drivers = self._reconciler.drivers if self._may_write else {}
-        return {dpid: found for dpid, driver in drivers.items() if (found := driver.instruments)}
-
-    def live_ports(self, dpid: int) -> set[int]:
-        driver = self._reconciler.drivers.get(dpid)
-        return set(driver.live_ports) if driver else set()
 
     def budget_used(self) -> dict[str, int]:
         """How much of its `max_rules` each switch needs for forwarding."""

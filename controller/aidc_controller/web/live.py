@@ -14,7 +14,7 @@ from aidc.wire import from_message
 from aidc_controller.api.agents import AgentService
 from aidc_controller.state.stored import State, topology_in
 from aidc_controller.status.monitor import Monitor
-from aidc_controller.telemetry.station import Station
+from aidc_controller.telemetry.telemetry import Telemetry
 from aidc_controller.web.export import page
 from aidc_controller.web.view.atlas import Atlas
 from aidc_controller.web.view.details import detail
@@ -33,9 +33,9 @@ AGENT_SAMPLES = 300
 
 
 class Live:
-    def __init__(self, station: Station, monitor: Monitor, agents: AgentService) -> None:
-        self.metrics = station.metrics
-        self._station, self._monitor, self._agents = station, monitor, agents
+    def __init__(self, telemetry: Telemetry, monitor: Monitor, agents: AgentService) -> None:
+        self.metrics = telemetry.metrics
+        self._telemetry, self._monitor, self._agents = telemetry, monitor, agents
         self._agent_counts: deque[AgentCounts] = deque(maxlen=AGENT_SAMPLES)
         self._reading: _Reading | None = None
         # However many are watching, they take one thread from the controller.
@@ -65,17 +65,17 @@ class Live:
                 "detail": json.dumps(detail(snapshot, scene, ref)),
             }
 
-        is_empty = not self._station.controller.state.topology
+        is_empty = not self._telemetry.controller.state.topology
         return {"overview": "null"} if is_empty else await self._of_snapshot(seconds, parts)
 
     async def page(self, seconds: float) -> str:
-        self._station.controller.state.require_topology()
+        self._telemetry.controller.state.require_topology()
         return await self._of_snapshot(seconds, page)
 
     async def _of_snapshot(self, seconds: float, work: Callable[[Snapshot], T]) -> T:
         moment, status = await self._monitor.look()
-        state, now, log = moment.state, status.time, self._station.controller.events
-        entries = self._station.history.between(now - seconds, now)
+        state, now, log = moment.state, status.time, self._telemetry.controller.events
+        entries = self._telemetry.history.between(now - seconds, now)
         events = log.after(log.last - ROWS)
         agent_counts = [each for each in self._agent_counts if each[0] > now - seconds]
 
@@ -83,7 +83,7 @@ class Live:
             if self._reading is None or self._reading.etag != state.topology_etag:
                 self._reading = _Reading(state)
             reading = self._reading
-            reading.arcs.keep_only(self._station.history.entries)
+            reading.arcs.keep_only(self._telemetry.history.entries)
             snapshot = Snapshot(
                 reading.atlas,
                 reading.plans(state),

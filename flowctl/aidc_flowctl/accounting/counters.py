@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from aidc.fields import Port
 from aidc.topology import node_of
-from aidc_flowctl.accounting.marking import COLOURS, FIRST_METER, Points, Tally
+from aidc_flowctl.accounting.marking import COLOURS, Points, Tally
 
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
@@ -25,8 +25,8 @@ class Report:
     round: int
     epoch: int
     """Changes whenever the switch may have lost its counters."""
-    meters: Ints
-    """A row for each meter that is in use: its id, packets and bytes."""
+    counts: Ints
+    """A row for each counter that is in use: its `counter_id`, packets and bytes."""
 
 
 class Counters:
@@ -105,15 +105,15 @@ class Counters:
         return True
 
     def _laid_out(self, report: Report) -> tuple[Ints, Bools] | None:
-        meters, size = report.meters, len(self._rows[report.switch])
-        if meters.dtype != np.int64 or meters.shape[1:] != (3,) or (meters < 0).any():
+        counts, size = report.counts, len(self._rows[report.switch])
+        if counts.dtype != np.int64 or counts.shape[1:] != (3,) or (counts < 0).any():
             return None
-        slots, colours = np.divmod(meters[:, 0] - FIRST_METER, len(COLOURS))
+        slots, colours = np.divmod(counts[:, 0], len(COLOURS))
         ours = (slots >= 0) & (slots < size - 2)
         places = colours[ours], slots[ours] + 2
         values = np.zeros((len(COLOURS), size, 2), np.int64)
         heard = np.zeros((len(COLOURS), size), bool)
-        values[places], heard[places] = meters[ours, 1:], True
+        values[places], heard[places] = counts[ours, 1:], True
         if heard.sum() != ours.sum():
             return None
         for tally in (Tally.ARRIVED, Tally.LEFT):

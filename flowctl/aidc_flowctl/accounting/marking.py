@@ -1,7 +1,7 @@
 """The colours, and where packets are counted.
 
-A counter is a pair of meters, one for each colour, and is known at its switch by its slot. Each
-port has the first slots for good. A flow keeps its slot for as long as it is counted there.
+A counter has a total for each colour, and is known at its switch by its slot. The ports have the
+first slots for good. A flow keeps its slot for as long as it is counted there.
 """
 
 from collections import defaultdict
@@ -18,7 +18,6 @@ from aidc.topology import Role, Topology, node_of
 
 PERIOD_SECONDS = 1.0
 COLOURS = (0, 1)
-FIRST_METER = 0x10000
 MAX_SLOTS = 0x10000
 
 Pair = tuple[Port, Port]
@@ -46,8 +45,8 @@ class Route(NamedTuple):
         return [node_of(port) for port in self.path[1:]]
 
 
-def meter(slot: int, colour: int) -> int:
-    return FIRST_METER + len(COLOURS) * slot + colour
+def counter_id(slot: int, colour: int) -> int:
+    return len(COLOURS) * slot + colour
 
 
 def routes_of(flows: Iterable[PlannedFlow]) -> dict[Pair, Route]:
@@ -90,6 +89,9 @@ class Points:
 
     def size(self, switch: str) -> int:
         return max(self.slots.get(switch, {}).values(), default=self.port_slots(switch) - 1) + 1
+
+    def are_same_at(self, switch: str, other: "Points") -> bool:
+        return self.topology is other.topology and self.slots.get(switch) == other.slots.get(switch)
 
     def counting(self, pair: Pair) -> list[str]:
         """The switches that count a flow, in order: none, or at least its entry and its exit."""

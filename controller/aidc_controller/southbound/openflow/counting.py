@@ -19,9 +19,10 @@ from aidc_controller.southbound.openflow.values import (
     PushTag,
     Rule,
 )
-from aidc_flowctl.accounting.marking import COLOURS, Points, Tally, meter
+from aidc_flowctl.accounting.marking import COLOURS, Points, Tally, counter_id
 from aidc_flowctl.lldp import LLDP_ETHERTYPE, PROBE_ETHERTYPE
 
+FIRST_METER = 0x10000
 _MARK, _COUNT = 10, 20
 """Priorities, above those of the reconciled rules in the same tables."""
 
@@ -69,12 +70,13 @@ def _port_rules(points: Points, port: Port) -> Iterator[Rule]:
     if not faces_nic:
         # What a switch itself sent was not counted as it left, so it must stay uncoloured.
         yield Rule(Table.MARK, _COUNT, (came,), (GoTo(Table.PORTS),))
+        probes = meter(points.slot(port, Tally.PROBES), 0)
         is_probe = Field.ETH_TYPE, PROBE_ETHERTYPE, None
-        yield Rule(Table.INGRESS, _COUNT, (came, is_probe), (Count(probe_meter(points, port)),))
+        yield Rule(Table.INGRESS, _COUNT, (came, is_probe), (Count(probes),))
 
 
-def probe_meter(points: Points, port: Port) -> int:
-    return meter(points.slot(port, Tally.PROBES), 0)
+def meter(slot: int, colour: int) -> int:
+    return FIRST_METER + counter_id(slot, colour)
 
 
 def _has(colour: int) -> tuple[int, int, None]:

@@ -5,6 +5,7 @@ what the tables say then, so every flip and reroute would move some to the wrong
 counts each packet as it passes.
 """
 
+import asyncio
 import itertools
 import struct
 import time
@@ -17,13 +18,14 @@ from os_ken.ofproto import ofproto_v1_3 as ofp
 from os_ken.ofproto import ofproto_v1_3_parser as parser
 
 from aidc_controller.southbound.driver import SwitchError
-from aidc_controller.southbound.instruments import PortCounts
-from aidc_controller.southbound.openflow import codec
+from aidc_controller.southbound.observer import PortCounts
+from aidc_controller.southbound.openflow import codec, counting
 from aidc_controller.southbound.openflow.codec import COOKIE_MASK, PROTOCOL
+from aidc_controller.southbound.openflow.counting import FIRST_METER, meter
 from aidc_controller.southbound.openflow.session import Session
 from aidc_controller.southbound.openflow.values import COUNTING_COOKIE, Count, Rule
 from aidc_flowctl.accounting.counters import Ints
-from aidc_flowctl.accounting.marking import FIRST_METER, MAX_SLOTS, meter
+from aidc_flowctl.accounting.marking import MAX_SLOTS, Points
 
 METER_STATS = np.dtype(
     {
@@ -45,11 +47,17 @@ _epochs = itertools.count(1)
 
 
 class OpenFlowInstruments:
-    """An `Instruments`."""
+    """The messages that count and probe on one connection. They go by port numbers.
+
+    These rules have a cookie of their own, so the reconciler does not see them.
+    """
 
     def __init__(self, session: Session) -> None:
         self.epoch = next(_epochs)
+        self.announced: object = None
+        """What the observer knew of the switch when it last sent LLDP frames through it."""
         self._session = session
+        self._counting: tuple[Points, frozenset[Rule]] | None = None
         self._heard: deque[tuple[int, bytes]] = deque(maxlen=_MAX_HEARD)
         self._rules: Set[Rule] | None = None
         """None while they are not known."""
@@ -57,7 +65,20 @@ class OpenFlowInstruments:
         self._check_mark_at = time.monotonic() + _CHECK_MARK_SECONDS
         self._meters: set[int] = set()
 
+    @property
+    def is_counting(self) -> bool:
+        return self._counting is not None
+
+    async def count(self, points: Points, name: str, colour: int) -> None:
+        """Hold the rules that count at the points of the switch with this name."""
+        known, rules = self._counting or (None, frozenset())
+        if known is not points and not (known and points.are_same_at(name, known)):
+            rules = await asyncio.to_thread(counting.counting, points, name)
+        self._counting = points, rules
+        await self.hold(rules, counting.mark(points.topology, name, colour))
+
     async def hold(self, rules: Set[Rule], mark: Rule | None = None) -> None:
+        """Hold just these rules, and their meters. The same set as last time costs nothing."""
         known, self._rules = self._rules, None
         if known is not rules:
             held = await self._read() if known is None else {*known, *filter(None, [self._mark])}
@@ -71,11 +92,12 @@ class OpenFlowInstruments:
             await self._modify([mark], ofp.OFPFC_ADD)
         self._rules, self._mark = rules, mark
 
-    async def meters(self) -> Ints:
+    async def colour_counts(self) -> Ints:
         found = meters_in(await self._body(parser.OFPMeterStatsRequest(PROTOCOL)))
         if self._rules is not None and len(found := found[found[:, 3] > 0]) < len(self._meters):
             # Someone has removed rules of ours, and what passed since then is uncounted.
             self._rules, self.epoch = None, next(_epochs)
+        found[:, 0] -= FIRST_METER
         return found[:, :3]
 
     async def ports(self) -> dict[int, PortCounts]:
@@ -97,6 +119,7 @@ class OpenFlowInstruments:
         self._heard.append((port, frame))
 
     def take_heard(self) -> list[tuple[int, bytes]]:
+        """The frames that have come since the last call, each with its port."""
         return [self._heard.popleft() for _ in range(len(self._heard))]
 
     async def _read(self) -> set[Rule]:

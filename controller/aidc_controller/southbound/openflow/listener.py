@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 
 from aidc_controller.process.listening import bind_stream
 from aidc_controller.southbound.driver import SwitchEvents
+from aidc_controller.southbound.openflow.observer import OpenFlowObservers
 from aidc_controller.southbound.openflow.session import Session
 from aidc_controller.southbound.openflow.switch import OpenFlowSwitch
 
@@ -19,14 +20,19 @@ async def accepting_switches(
     *,
     read_only: bool = False,
     tls: ssl.SSLContext | None = None,
+    observers: OpenFlowObservers | None = None,
 ) -> AsyncIterator[str]:
     """Gives the address that was bound. Leaving the block closes every connection."""
     serving: dict[Session, asyncio.Task[None]] = {}
+    # Counting takes rules, so a controller that may not write has no observers.
+    observed = observers.connections if observers and not read_only else []
 
     async def on_connection(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         session = Session(reader, writer, read_only=read_only)
-        serving[session] = asyncio.create_task(driver(session, events).serve())
+        observed.append(switch := driver(session, events))
+        serving[session] = asyncio.create_task(switch.serve())
         serving[session].add_done_callback(lambda _: serving.pop(session))
+        serving[session].add_done_callback(lambda _: observed.remove(switch))
 
     listener, bound = await bind_stream(on_connection, address, tls)
     try:

@@ -31,7 +31,7 @@ class OpenFlowSwitch:
 
     def __init__(self, session: Session, events: SwitchEvents) -> None:
         self.session = session
-        self.dpid = 0
+        self.dpid, self.is_ready = 0, False
         self.live_ports: set[int] = set()
         self.instruments = OpenFlowInstruments(session)
         self._events = events
@@ -49,6 +49,7 @@ class OpenFlowSwitch:
                 async with asyncio.timeout(HANDSHAKE_SECONDS):
                     await self._introduce()
                 await self._take_charge()
+                self.is_ready = True
                 self._events.connected(self)
         # os-ken's parsers meet garbage with errors of any type.
         except* Exception as errors:

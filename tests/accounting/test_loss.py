@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 from aidc_controller.southbound.driver import SwitchError
 from aidc_controller.southbound.openflow import counting as rules
+from aidc_controller.southbound.openflow.counting import FIRST_METER
 from aidc_controller.southbound.openflow.instruments import METER_STATS, meters_in
 from aidc_controller.southbound.openflow.pipeline import Table
 from aidc_flowctl.accounting.figures import Column, Kind
-from aidc_flowctl.accounting.marking import FIRST_METER
 from tests.support.counters import (
     BACK,
     FIRST,
@@ -118,14 +118,14 @@ def test_counters_that_start_again_show_neither_loss_nor_health(mishap):
     assert column(story.periods(2), Kind.LINKS) == {FIRST[3]: 4}
 
 
-def _with(report, meters):
-    return [replace(report, meters=meters)]
+def _with(report, counts):
+    return [replace(report, counts=counts)]
 
 
 def _garbled(report, which):
-    meters = report.meters.copy()
-    meters[:, which] += 10**6 * report.round
-    return _with(report, meters)
+    counts = report.counts.copy()
+    counts[:, which] += 10**6 * report.round
+    return _with(report, counts)
 
 
 HARMLESS = {
@@ -136,11 +136,11 @@ HARMLESS = {
     "an old one instead": lambda r, old: [old],
     "from the future": lambda r, old: [replace(r, round=r.round + 1)],
     "from a stranger": lambda r, old: [replace(r, switch="nobody")],
-    "cut short": lambda r, old: _with(r, r.meters[:5]),
-    "a row twice": lambda r, old: _with(r, np.vstack([r.meters, r.meters[:1]])),
-    "negative": lambda r, old: _with(r, -r.meters),
-    "misshapen": lambda r, old: _with(r, r.meters[:, :2]),
-    "not whole numbers": lambda r, old: _with(r, r.meters / 3),
+    "cut short": lambda r, old: _with(r, r.counts[:5]),
+    "a row twice": lambda r, old: _with(r, np.vstack([r.counts, r.counts[:1]])),
+    "negative": lambda r, old: _with(r, -r.counts),
+    "misshapen": lambda r, old: _with(r, r.counts[:, :2]),
+    "not whole numbers": lambda r, old: _with(r, r.counts / 3),
 }
 GARBLING = {
     "two versions": lambda r, old: [r, *_garbled(r, 1)],

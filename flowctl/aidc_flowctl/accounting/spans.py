@@ -18,11 +18,11 @@ from aidc_flowctl.accounting.figures import COUNTED, Column, Key, Table
 from aidc_flowctl.accounting.marking import COLOURS
 
 
-class Ledger:
+class Spans:
     def __init__(
         self,
         spans: Mapping[Key, tuple[int, int]],
-        earlier: "Ledger | None" = None,
+        earlier: "Spans | None" = None,
         identity: slice = slice(None),
     ) -> None:
         """Spans give the rows of two counters. One goes on from the `earlier` span whose key has
@@ -77,7 +77,7 @@ class Ledger:
     def _either(self, flags: Bools) -> Bools:
         return flags[self._from] | flags[self._to]
 
-    def _carry_on(self, earlier: "Ledger", identity: slice) -> None:
+    def _carry_on(self, earlier: "Spans", identity: slice) -> None:
         if earlier.keys == self.keys:
             self.keys = earlier.keys  # tables that share their keys are added much faster
         known = {key[identity]: index for index, key in enumerate(earlier.keys)}

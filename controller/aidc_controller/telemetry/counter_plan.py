@@ -1,32 +1,19 @@
 """From the controller's state to what is counted where."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from itertools import chain
 
-from aidc_controller.southbound.openflow import counting as rules
-from aidc_controller.southbound.openflow.values import Rule
 from aidc_controller.state.pages import Share, stored_share
 from aidc_controller.state.stored import State, oldest_first, topology_in
-from aidc_flowctl.accounting.books import Books
+from aidc_flowctl.accounting.loss import LossCalculator
 from aidc_flowctl.accounting.marking import Pair, Points, Route, routes_of
 
 LINGER_PERIODS = 3
 """A flow that has left the plan is counted until both of its colours have had a last reading."""
 
 
-@dataclass(frozen=True)
-class Layout:
-    books: Books
-    rules: Mapping[str, frozenset[Rule]]
-
-    @property
-    def points(self) -> Points:
-        return self.books.points
-
-
-class Surveyor:
-    """Makes the layouts of one topology. It does no I/O, and may take long."""
+class CounterPlanner:
+    """Places the counters of one topology. It does no I/O, and may take long."""
 
     def __init__(self, state: State) -> None:
         self.etag = state.topology_etag
@@ -34,13 +21,13 @@ class Surveyor:
         self.lingering: dict[Pair, int] = {}
         """The last period of each."""
         self._shares: dict[str, Share] = {}
-        self._layout: Layout | None = None
+        self._latest: LossCalculator | None = None
 
-    def survey(
+    def plan(
         self, state: State, used: Mapping[str, int], suspects: Collection[Pair], period: int
-    ) -> Layout:
+    ) -> LossCalculator:
         """`used` is how much of its rule budget each switch needs for the plan."""
-        old = self._layout
+        old = self._latest
         before = old.points if old else Points(self.topology)
         routes = self._routes(state)
         for pair in before.routes.keys() - routes.keys():
@@ -55,14 +42,8 @@ class Surveyor:
         points = before.for_routes(routes, room, suspects)
         if old and (points.routes, points.slots) == (before.routes, before.slots):
             return old
-        by_switch = {
-            name: old.rules[name]
-            if old and before.slots.get(name) == points.slots.get(name)
-            else rules.counting(points, name)
-            for name in room
-        }
-        self._layout = Layout(Books(points, old.books if old else None), by_switch)
-        return self._layout
+        self._latest = LossCalculator(points, old)
+        return self._latest
 
     def _routes(self, state: State) -> dict[Pair, Route]:
         self._shares = {

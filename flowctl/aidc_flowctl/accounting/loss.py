@@ -7,8 +7,8 @@ import numpy as np
 
 from aidc_flowctl.accounting.counters import Counters, Ints
 from aidc_flowctl.accounting.figures import COUNTED, Column, Key, Kind, Table
-from aidc_flowctl.accounting.ledger import Ledger
 from aidc_flowctl.accounting.marking import COLOURS, Points, Tally
+from aidc_flowctl.accounting.spans import Spans
 
 ANSWER_BYTES = 96
 """No ACK or CNP is longer. A flow's receiver sends those, though no job announces them."""
@@ -16,11 +16,11 @@ ANSWER_BYTES = 96
 _Span = tuple[Kind, Key, tuple[int, int]]
 
 
-class Books:
-    """Run each round on `counters`, and then call `note`."""
+class LossCalculator:
+    """Subtracts counters from each other. Run each round on `counters`, and then call `note`."""
 
-    def __init__(self, points: Points, earlier: "Books | None" = None) -> None:
-        """The `earlier` books must be of the same topology."""
+    def __init__(self, points: Points, earlier: "LossCalculator | None" = None) -> None:
+        """It carries on from the `earlier` one, which must be of the same topology."""
         self.points = points
         self.counters: Counters = Counters(points, earlier.counters if earlier else None)
         spans: dict[Kind, dict[Key, tuple[int, int]]] = {kind: {} for kind in Kind}
@@ -28,10 +28,10 @@ class Books:
             spans[kind][key] = rows
         # A flow enters and leaves at the same counters whatever its path, so a reroute costs
         # its account nothing. A hop's key holds the path, and starts afresh.
-        self._ledgers: dict[Kind, Ledger] = {
-            kind: Ledger(
+        self._spans: dict[Kind, Spans] = {
+            kind: Spans(
                 spans[kind],
-                earlier._ledgers[kind] if earlier else None,
+                earlier._spans[kind] if earlier else None,
                 slice(2 if kind is Kind.FLOWS else None),
             )
             for kind in Kind
@@ -48,15 +48,15 @@ class Books:
         self._grace[[edge[src] for src, _ in points.routes.keys() - known]] = len(COLOURS)
 
     def note(self) -> None:
-        for ledger in self._ledgers.values():
-            ledger.note(self.counters)
+        for spans in self._spans.values():
+            spans.note(self.counters)
 
     def close(self, colour: int) -> dict[Kind, Table]:
         tables = {
-            kind: ledger.close(
+            kind: spans.close(
                 self.counters, colour, len(Column) if kind in (Kind.LINKS, Kind.EDGES) else COUNTED
             )
-            for kind, ledger in self._ledgers.items()
+            for kind, spans in self._spans.items()
         }
         self._find_unannounced(tables[Kind.EDGES], tables[Kind.FLOWS])
         return tables

@@ -9,14 +9,15 @@ from typing import NoReturn
 from aidc.errors import AidcError
 from aidc.telemetry import Accounting
 from aidc_controller.controller import Controller
+from aidc_controller.southbound.observer import Observers
 from aidc_controller.telemetry.archive import Archive
 from aidc_controller.telemetry.collector import Collector
 from aidc_controller.telemetry.discovery import Discovery
 from aidc_controller.telemetry.healing import Healer
-from aidc_controller.telemetry.layout import Layout
 from aidc_controller.telemetry.metrics import Metrics
 from aidc_flowctl.accounting.figures import Figures
 from aidc_flowctl.accounting.history import History
+from aidc_flowctl.accounting.loss import LossCalculator
 from aidc_flowctl.accounting.marking import PERIOD_SECONDS
 
 log = logging.getLogger(__name__)
@@ -24,14 +25,15 @@ log = logging.getLogger(__name__)
 KEEP_SECONDS = 5.0
 
 
-class Station:
-    def __init__(self, controller: Controller, *, is_on: bool = True) -> None:
+class Telemetry:
+    def __init__(self, controller: Controller, observers: Observers, *, is_on: bool = True) -> None:
         """The controller must have loaded its state."""
         self.controller = controller
         self._seat = controller.seat
-        self.collector = Collector(controller, is_on=is_on)
+        self.collector = Collector(controller, observers, is_on=is_on)
         self.healer = Healer(controller, self.collector)
-        self.discovery = Discovery(controller, self.collector)
+        self.discovery = Discovery(observers, controller.events)
+        self.collector.on_round.append(self.discovery.check)
         self.metrics = Metrics(controller.events, self.collector)
         self._archive = Archive(self._seat.take_kept(), controller.events)
         self.history = History(self._archive.figures)
@@ -44,13 +46,14 @@ class Station:
                 tasks.create_task(_persevere(part))
 
     def status(self) -> Accounting:
-        layout, counting = self.collector.layout, self.collector.counting
-        routes = layout.points.routes if layout else {}
-        counted = len({p for pairs in layout.points.slots.values() for p in pairs}) if layout else 0
+        loss, counting = self.collector.loss, self.collector.counting
+        routes = loss.points.routes if loss else {}
+        counted = len({p for pairs in loss.points.slots.values() for p in pairs}) if loss else 0
+        switches = {switch.name for switch in loss.points.topology.switches} if loss else set()
         return Accounting(
             period=PERIOD_SECONDS,
-            counting=layout is not None and counting == layout.rules.keys(),
-            uncounted_switches=tuple(sorted(layout.rules.keys() - counting)) if layout else (),
+            counting=loss is not None and counting == switches,
+            uncounted_switches=tuple(sorted(switches - counting)),
             counted_flows=counted,
             uncounted_flows=len(routes) - counted,
             healing=self.healer.is_on,
@@ -74,8 +77,8 @@ class Station:
         except AidcError as error:
             log.warning("cannot store the latest history: %s", error)
 
-    async def _record(self, figures: Figures, layout: Layout) -> None:
-        self.metrics.add(figures, layout.points.topology, len(self.healer.quarantined))
+    async def _record(self, figures: Figures, loss: LossCalculator) -> None:
+        self.metrics.add(figures, loss.points.topology, len(self.healer.quarantined))
         await asyncio.to_thread(self.history.add, figures)
         self._archive.add(figures)
         self._recorded.set()

@@ -1,0 +1,150 @@
+"""Observers of OpenFlow switches. They turn datapath ids and port numbers into names.
+
+An OpenFlow switch runs no LLDP of its own, so the controller sends the frames through it. Cabling
+changes only when a port comes up, so that is when they are sent.
+"""
+
+import asyncio
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from aidc.fields import Port
+from aidc.topology import Node, Role, Topology
+from aidc_controller.southbound.observer import PortReading, ignoring_failures
+from aidc_controller.southbound.openflow.counting import HEAR_LLDP
+from aidc_flowctl import lldp
+from aidc_flowctl.accounting.counters import Ints
+from aidc_flowctl.accounting.marking import Points
+from aidc_flowctl.lldp import End
+
+if TYPE_CHECKING:
+    # os-ken takes a second to import, which a controller of the model fabric need not pay.
+    from aidc_controller.southbound.openflow.switch import OpenFlowSwitch
+
+LISTEN_SECONDS = 0.5
+
+
+class OpenFlowObservers:
+    """The `Observers` of the switches that have connected to the controller."""
+
+    def __init__(self) -> None:
+        self.connections: list[OpenFlowSwitch] = []
+        """The open connections, oldest first, as the listener keeps them."""
+        self._peers: dict[End, End] = {}
+        """Both directions of each cable that LLDP has found."""
+        self._names = _Names(None)
+
+    def by_name(self, topology: Topology | None) -> dict[str, "OpenFlowObserver"]:
+        if topology is not self._names.topology:
+            self._names = _Names(topology)
+        names, switches = self._names, self._switches()
+        self._take_frames(switches)
+        return {
+            names.switch(d): OpenFlowObserver(s, names, self._peers) for d, s in switches.items()
+        }
+
+    async def refresh_neighbours(self) -> None:
+        switches = self._switches()
+        # The counting rules include the one that hears LLDP. Other switches are lent it.
+        deaf = [s.instruments for s in switches.values() if not s.instruments.is_counting]
+        await ignoring_failures(each.hold({HEAR_LLDP}) for each in deaf)
+        self._take_frames(switches)
+        self._peers.clear()
+        await ignoring_failures(_announce(s, s.live_ports) for s in switches.values())
+        await asyncio.sleep(LISTEN_SECONDS)
+        await ignoring_failures(each.hold(set()) for each in deaf if not each.is_counting)
+
+    def _switches(self) -> dict[int, "OpenFlowSwitch"]:
+        return {switch.dpid: switch for switch in self.connections if switch.is_ready}
+
+    def _take_frames(self, switches: dict[int, "OpenFlowSwitch"]) -> None:
+        peers = self._peers
+        for dpid, switch in switches.items():
+            for number, frame in switch.instruments.take_heard():
+                here, there = End(dpid, number), lldp.sender(frame)
+                if there and there.dpid in switches:
+                    for end in (here, there):
+                        peers.pop(peers.pop(end, end), None)
+                    peers[here], peers[there] = there, here
+
+
+@dataclass(frozen=True)
+class OpenFlowObserver:
+    """An `Observer` and a `ColourCounter`: one connection, in the names of one topology."""
+
+    _switch: "OpenFlowSwitch"
+    _names: "_Names"
+    _peers: dict[End, End]
+
+    @property
+    def node(self) -> Node:
+        dpid = self._switch.dpid
+        return self._names.nodes.get(dpid) or Node(self._names.switch(dpid), Role.SPINE, dpid=dpid)
+
+    @property
+    def colour_counter(self) -> "OpenFlowObserver":
+        return self
+
+    @property
+    def epoch(self) -> int:
+        return self._switch.instruments.epoch
+
+    def port_states(self) -> dict[Port, bool]:
+        dpid, live = self._switch.dpid, self._switch.live_ports
+        return {self._names.port(dpid, n): n in live for n in (*self._declared(), *live)}
+
+    async def port_counters(self) -> PortReading:
+        counts = await self._switch.instruments.ports()
+        named = {port: counts[n] for n, port in self._declared().items() if n in counts}
+        return PortReading(time.time(), named)
+
+    async def neighbours(self) -> dict[Port, Port]:
+        switch, names, instruments = self._switch, self._names, self._switch.instruments
+        state = names, instruments.epoch, set(switch.live_ports)
+        if names.topology and instruments.is_counting and instruments.announced != state:
+            instruments.announced, peer = state, names.topology.peer
+            trunks = {n for n, p in self._declared().items() if peer(p) in names.numbers}
+            await ignoring_failures([_announce(switch, trunks & switch.live_ports)])
+        ends = (End(switch.dpid, n) for n in switch.live_ports | self._declared().keys())
+        return {names.port(*e): names.port(*self._peers[e]) for e in ends if e in self._peers}
+
+    async def count(self, points: Points, colour: int) -> None:
+        await self._switch.instruments.count(points, self.node.name, colour)
+
+    async def stop_counting(self) -> None:
+        await self._switch.instruments.hold(frozenset())
+
+    async def colour_counts(self) -> Ints:
+        return await self._switch.instruments.colour_counts()
+
+    async def send_probes(self, port: Port, count: int) -> None:
+        await self._switch.instruments.send([(self._names.numbers[port], lldp.PROBE)] * count)
+
+    def _declared(self) -> dict[int, Port]:
+        return self._names.ports.get(self._switch.dpid, {})
+
+
+class _Names:
+    """A topology's names for datapath ids and port numbers."""
+
+    def __init__(self, topology: Topology | None) -> None:
+        self.topology = topology
+        self.nodes = {node.datapath_id: node for node in topology.switches} if topology else {}
+        self.numbers = topology.port_number if topology else {}
+        ports = topology.ports if topology else {}
+        self.ports = {
+            dpid: {self.numbers[port]: port for port in ports[node.name]}
+            for dpid, node in self.nodes.items()
+        }
+
+    def switch(self, dpid: int) -> str:
+        return self.nodes[dpid].name if dpid in self.nodes else f"switch-{dpid:x}"
+
+    def port(self, dpid: int, number: int) -> Port:
+        return self.ports.get(dpid, {}).get(number) or f"{self.switch(dpid)}:{number}"
+
+
+async def _announce(switch: "OpenFlowSwitch", ports: Iterable[int]) -> None:
+    await switch.instruments.send([(n, lldp.announcement(End(switch.dpid, n))) for n in ports])
