@@ -34,13 +34,11 @@ from aidc_controller.api.standby import StandbyService
 from aidc_controller.api.status import StatusService
 from aidc_controller.api.telemetry import TelemetryService
 from aidc_controller.controller import Controller
-from aidc_controller.optical.driver import CommandDriver, ModelDriver, OpticalDriver
 from aidc_controller.optical.wavelengths import HOLD_SECONDS
 from aidc_controller.process import systemd
 from aidc_controller.process.listening import bind_grpc, reachable
 from aidc_controller.southbound.openflow.model import ModelFabric
 from aidc_controller.southbound.openflow.observer import OpenFlowObservers
-from aidc_controller.state.stored import topology_in
 from aidc_controller.status.monitor import Monitor
 from aidc_controller.store.etcd.cluster import Location
 from aidc_controller.store.etcd.replica import Replica
@@ -183,11 +181,12 @@ async def running(
             stack.enter_context(closing(store)),
             observe_only=settings.observe_only,
             isolated=settings.security.isolated,
+            model_fabric=settings.model_fabric,
+            optical_driver=settings.optical_driver,
+            wavelength_hold=settings.wavelength_hold,
         )
         stack.push_async_callback(controller.close)
-        model = _model_fabric(controller) if settings.model_fabric else None
-        controller.wavelengths.hold_seconds = settings.wavelength_hold
-        controller.wavelengths.driver = _optical_driver(settings, controller, model)
+        writer, revisions, model = controller.writer, controller.revisions, controller.model
         openflow, observers = None, OpenFlowObservers()
         if model is None:
             switches = _switches(settings, controller, observers, replica, gate)
@@ -202,20 +201,22 @@ async def running(
                 address = await standby.enter_async_context(_standing_by(settings, replica, gate))
                 on_standby(address, openflow, http)
                 known_as = settings.advertise or reachable(address)
-                await stack.enter_async_context(replica.leading(known_as, controller.follow))
-            await controller.load()
+                await stack.enter_async_context(replica.leading(known_as, writer.follow))
+            await writer.load()
         telemetry = Telemetry(controller, observers, is_on=settings.accounting)
         stack.push_async_callback(telemetry.store_latest)
-        monitor, agents = Monitor(telemetry), AgentService(controller)
+        monitor = Monitor(telemetry)
         api = await _grpc_server(
             gate,
             [
-                ControllerService(controller),
-                OperationsService(controller),
-                PlacementService(controller),
-                agents,
+                ControllerService(
+                    writer, controller.jobs, controller.rollout, controller.questions
+                ),
+                OperationsService(writer, controller.drains, controller.operator),
+                PlacementService(revisions, controller.questions),
+                AgentService(controller.agents, revisions),
                 StatusService(monitor),
-                SchedulingService(controller, telemetry.history),
+                SchedulingService(revisions, controller.questions, telemetry.history),
                 TelemetryService(telemetry),
             ],
         )
@@ -223,7 +224,7 @@ async def running(
 
         # If one of the controller's tasks fails, the group ends the server with that error.
         tasks = await stack.enter_async_context(asyncio.TaskGroup())
-        site.live = Live(telemetry, monitor, agents)
+        site.live = Live(telemetry, monitor, controller.agents)
         for run in (controller.run, telemetry.run, monitor.run, site.live.run):
             stack.callback(tasks.create_task(run()).cancel)
         await api.start()
@@ -246,10 +247,14 @@ def _switches(
     tls = gate.openflow_tls(address)
     if replica is None:
         return accepting_switches(
-            address, controller, read_only=settings.observe_only, tls=tls, observers=observers
+            address,
+            controller.reports,
+            read_only=settings.observe_only,
+            tls=tls,
+            observers=observers,
         )
     driver = partial(SharedSwitch, generation=replica.generation)
-    return accepting_switches(address, controller, driver, tls=tls, observers=observers)
+    return accepting_switches(address, controller.reports, driver, tls=tls, observers=observers)
 
 
 @asynccontextmanager
@@ -266,26 +271,6 @@ async def _standing_by(settings: Settings, replica: Replica, gate: Gate) -> Asyn
 def _default_openflow(state: Path) -> str:
     path = state.absolute() / "openflow.sock"
     return f"unix:{path}" if len(bytes(path)) <= _MAX_SOCKET_PATH else "127.0.0.1:0"
-
-
-def _model_fabric(controller: Controller) -> ModelFabric:
-    model = ModelFabric(controller)
-    controller.on_topology.append(lambda state: model.build(topology_in(state.topology)))
-    return model
-
-
-def _optical_driver(
-    settings: Settings, controller: Controller, model: ModelFabric | None
-) -> OpticalDriver | None:
-    if settings.observe_only:
-        return None
-    if settings.optical_driver is not None:
-        return CommandDriver(settings.optical_driver)
-    if model is None:
-        return None
-    driver = ModelDriver(model)
-    controller.on_topology.append(lambda state: driver.build(state.operations.lit_ports))
-    return driver
 
 
 async def _grpc_server(

@@ -16,6 +16,7 @@ from aidc_controller.jobs import feed as watch
 from aidc_controller.state.stored import JobRecord, State, pack, restore, writes
 from aidc_controller.store.sqlite import FILE_NAME, SqliteStore
 from tests.support.cases import BACK, COPY
+from tests.support.parts import apply_topology, put_job
 from tests.support.serving import refused
 
 RECORD = JobRecord(
@@ -84,14 +85,13 @@ class FillingStore(SqliteStore):
 
 async def test_a_change_that_cannot_be_stored_leaves_no_trace(tmp_path, two_sites):
     def submit(job):
-        spec = pack(job, job_pb2.Job)
-        return controller.put_job(job.name, spec, may_create=True, may_replace=False)
+        return put_job(controller, job)
 
     with closing(FillingStore(tmp_path)) as store:
         controller = Controller(store)
         task = asyncio.create_task(controller.run())
         try:
-            await controller.apply_topology(pack(two_sites, topology_pb2.Topology), "", False)
+            await apply_topology(controller, two_sites)
             store.is_full = True
             with refused(Reason.STORE_FAILED):
                 await submit(COPY)
@@ -113,17 +113,16 @@ async def test_closing_waits_for_a_commit_that_is_under_way(tmp_path, two_sites)
             may_end.wait(60)
             super().commit(writes)
 
-    topology = pack(two_sites, topology_pb2.Topology)
     with closing(SlowStore(tmp_path)) as store:
         controller = Controller(store)
-        tasks = asyncio.gather(controller.run(), controller.apply_topology(topology, "", False))
+        tasks = asyncio.gather(controller.run(), apply_topology(controller, two_sites))
         await asyncio.to_thread(began.wait, 60)
         tasks.cancel()
         await asyncio.wait([tasks])
         assert isinstance(tasks.exception(), asyncio.CancelledError)
         asyncio.get_running_loop().call_later(0.5, may_end.set)
         await controller.close()
-        assert restore(store.load()).topology == topology
+        assert restore(store.load()).topology == pack(two_sites, topology_pb2.Topology)
 
 
 async def test_a_watcher_that_falls_too_far_behind_is_told():

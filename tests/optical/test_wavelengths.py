@@ -12,12 +12,11 @@ import pytest
 from aidc.operations import Wavelength
 from aidc.operations import WavelengthStage as Stage
 from aidc.status import ControllerError, Reason
-from aidc.v1 import job_pb2, topology_pb2
 from aidc_controller.optical import wavelengths
 from aidc_controller.optical.driver import CommandDriver, OpticalError
 from aidc_controller.server import Settings, running
-from aidc_controller.state.stored import pack
 from tests.support.optical_cases import FABRIC, SPARES, across, sites
+from tests.support.parts import apply_topology, delete_job, put_job
 
 
 @pytest.fixture(autouse=True)
@@ -32,7 +31,10 @@ class Bench:
         self.controller, self.model = server.controller, server.model
         self.calls, self.broken, self.gate = [], set(), asyncio.Event()
         self.gate.set()
-        self._driver, self.controller.wavelengths.driver = self.controller.wavelengths.driver, self
+        self._driver, self.controller.wavelengths._driver = (
+            self.controller.wavelengths._driver,
+            self,
+        )
 
     async def light(self, wavelength):
         self.calls.append(("light", wavelength.port))
@@ -47,17 +49,16 @@ class Bench:
         await self._driver.release(wavelength)
 
     async def apply(self, topology):
-        await self.controller.apply_topology(pack(topology, topology_pb2.Topology), "", False)
+        await apply_topology(self.controller, topology)
         await self.until(lambda: len(self.stages) == len(topology.spare_links))
 
     async def put(self, *jobs):
         for job in jobs:
-            spec = pack(job, job_pb2.Job)
-            await self.controller.put_job(job.name, spec, may_create=True, may_replace=True)
+            await put_job(self.controller, job)
 
     async def delete(self, *names):
         for name in names:
-            await self.controller.delete_job(name, "", False, False)
+            await delete_job(self.controller, name)
 
     @property
     def stages(self):
@@ -76,7 +77,7 @@ class Bench:
             return busy == dict.fromkeys(ports, Stage.LIT) and not own
 
         await self.until(is_settled)
-        assert (await self.controller.fabric(60)).installed
+        assert (await self.controller.rollout.status(60)).installed
 
     def long_links_walked(self):
         """By source. Every planned pair is walked through the switches' own tables."""
@@ -125,13 +126,13 @@ async def come_and_go(b):
     await b.until(lambda: "wavelength_released" in b.events(SPARES[0]))
     assert b.events(SPARES[0]) == ["wavelength_lit", "wavelength_released"]
     assert set(SPARES) <= b.controller.state.down_ports
-    assert (await b.controller.fabric()).down_ports == ()
+    assert (await b.controller.rollout.status()).down_ports == ()
 
 
 async def guarantees(b):
     await b.put(across("three", 0, 1, 2, min_rate=4e11))
     await b.lit(*SPARES[:2])
-    assert b.controller.job("three").state == "INSTALLED"
+    assert b.controller.jobs.get("three").state == "INSTALLED"
     await b.controller.drains.drain(SPARES[2], "no lease")
     with pytest.raises(ControllerError) as refusal:
         await b.put(across("fourth", 3, min_rate=4e11))

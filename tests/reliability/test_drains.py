@@ -8,10 +8,9 @@ import pytest
 from aidc.errors import InputError
 from aidc.operations import DrainStage
 from aidc.status import ControllerError, Reason
-from aidc.v1 import job_pb2, topology_pb2
 from aidc_controller.server import Settings, running
-from aidc_controller.state.stored import pack
 from tests.support.cases import flows_job, leaf_spine
+from tests.support.parts import apply_topology, put_job
 
 FABRIC = leaf_spine(leaves=2, hosts_per_leaf=2, spines=2)
 JOB = flows_job("two", ("a-h0", "a-h2"), ("a-h1", "a-h3"))
@@ -21,9 +20,9 @@ JOB = flows_job("two", ("a-h0", "a-h2"), ("a-h1", "a-h3"))
 async def serving(state):
     async with asyncio.timeout(60), running(Settings(state, model_fabric=True)) as server:
         controller = server.controller
-        await controller.apply_topology(pack(FABRIC, topology_pb2.Topology), "", False)
-        await controller.put_job("two", pack(JOB, job_pb2.Job), may_create=True, may_replace=False)
-        await controller.fabric(60)
+        await apply_topology(controller, FABRIC)
+        await put_job(controller, JOB)
+        await controller.rollout.status(60)
         yield controller, server.model
 
 
@@ -36,11 +35,11 @@ def test_rates_are_lowered_before_paths_move_and_a_restart_carries_on(tmp_path):
         async with serving(tmp_path) as (controller, _):
             asked = asyncio.Event()
 
-            async def agent(revision):
+            async def agent(revision, timeout):
                 asked.set()
                 await asyncio.sleep(60)
 
-            controller.drains.rates_in_force.append(agent)
+            controller.agents.confirmed = agent
             await controller.drains.drain("a-s0", "new fans")
             await asked.wait()
             assert uplinks_and_rates(controller) == [("a-l0:3", 2e11), ("a-l0:4", 2e11)]
@@ -74,7 +73,7 @@ def test_no_drain_takes_the_last_path(tmp_path):
 
             for up in (False, True):
                 model.set_link("a-l0:4", up=up)
-                await controller.fabric(60)
+                await controller.rollout.status(60)
                 assert [drain.suspended for drain in drains.all] == [not up]
                 walk = model.walk("a-h0:eth0", "a-h2:eth0", 50000)
                 assert (walk.path[1], walk.arrived) == ("a-l0:4" if up else "a-l0:3", "a-h2:eth0")
@@ -87,7 +86,7 @@ async def test_a_drain_goes_on_when_its_caller_hangs_up(tmp_path):
         drains = controller.drains
         for ask, stages in ((drains.drain, [DrainStage.DRAINED]), (drains.undrain, [])):
             call = asyncio.create_task(ask("a-s0"))
-            controller.on_revision.append(call.cancel)
+            controller.revisions.subscribe(lambda _, call=call: call.cancel())
             await asyncio.wait([call])
             assert call.cancelled()
             assert [drain.stage for drain in await drains.settled(20)] == stages

@@ -9,12 +9,11 @@ import pytest
 from aidc.operations import SpareNic
 from aidc.status import JobState, SwitchState
 from aidc.topology import Topology
-from aidc.v1 import topology_pb2
 from aidc_controller.operations import verify
 from aidc_controller.server import Settings, running
 from aidc_controller.southbound.openflow.pipeline import Table
-from aidc_controller.state.stored import pack
 from tests.support.cases import COPY, NARROW
+from tests.support.parts import apply_topology
 from tests.support.serving import eventually
 
 
@@ -68,8 +67,8 @@ def test_a_lost_wavelength_lowers_rates_and_changes_no_rule(embedded, client, tw
 async def test_rules_that_were_altered_are_repaired_unasked(tmp_path, monkeypatch):
     monkeypatch.setattr(verify, "ROUND_SECONDS", 0)
     async with running(Settings(tmp_path, model_fabric=True)) as server, asyncio.timeout(60):
-        await server.controller.apply_topology(pack(NARROW, topology_pb2.Topology), "", False)
-        await server.controller.fabric(60)
+        await apply_topology(server.controller, NARROW)
+        await server.controller.rollout.status(60)
         switch = server.model.switches["a-l1"]
         before = switch.tables
         await switch.delete_rules(list(before.rules)[::2])

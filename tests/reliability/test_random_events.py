@@ -11,7 +11,7 @@ import pytest
 
 from aidc.plan import Plan
 from aidc.status import ControllerError, Reason
-from aidc.v1 import job_pb2, topology_pb2
+from aidc.v1 import topology_pb2
 from aidc.wire import from_message
 from aidc_controller.planning.engine import Engine
 from aidc_controller.planning.worker import Worker
@@ -21,6 +21,7 @@ from aidc_controller.southbound.openflow.values import Tables
 from aidc_controller.state.stored import pack
 from aidc_te.routing import Routes
 from tests.support.fabrics import FABRICS, all_pairs, random_job
+from tests.support.parts import apply_topology, delete_job, put_job
 from tests.support.table_walking import Walker
 
 EVENTS = 80
@@ -48,24 +49,23 @@ class Machine:
         self.cut, self.dead, self.jobs = set(), set(), set()
 
     def __getattr__(self, event):
-        return getattr(self.controller, event)
+        return getattr(self.controller.reports, event)
 
     async def start(self):
         self.controller = (await self.stack.enter_async_context(running(self.settings))).controller
         for name, switch in self.model.switches.items():
             if name not in self.dead:
-                self.controller.connected(switch)
+                self.controller.reports.connected(switch)
 
     async def submit(self):
         job = random_job(self.random, self.topology, self.random.choice("wxyz"))
         with refused_for(Reason.NO_ROUTE):
-            spec = pack(job, job_pb2.Job)
-            await self.controller.put_job(job.name, spec, may_create=True, may_replace=True)
+            await put_job(self.controller, job)
             self.jobs.add(job.name)
 
     async def delete(self):
         name = self.random.choice("wxyz")
-        await self.controller.delete_job(name, etag="", allow_missing=True, validate_only=False)
+        await delete_job(self.controller, name)
         self.jobs.discard(name)
 
     async def flip_link(self):
@@ -93,12 +93,12 @@ class Machine:
         link, capacity = self.random.choice(self.topology.links), self.random.choice([1e11, 4e11])
         links = (replace(k, capacity=capacity) if k is link else k for k in self.topology.links)
         self.topology = replace(self.topology, links=tuple(links))
-        await self.controller.apply_topology(pack(self.topology, topology_pb2.Topology), "", False)
+        await apply_topology(self.controller, self.topology)
 
     async def alter_by_hand(self):
         switch = self.model.switches[self.random.choice(sorted(self.model.switches))]
         await switch.delete_rules(sorted(switch.tables.rules, key=repr)[::3])
-        await self.controller.verify(repair=True)
+        await self.controller.operator.verify(repair=True)
 
     async def restart(self):
         await self.stack.aclose()
@@ -113,7 +113,7 @@ class Machine:
 
     async def check(self):
         await self.controller.drains.settled()
-        assert (await self.controller.fabric(60)).installed
+        assert (await self.controller.rollout.status(60)).installed
         state, topology = self.controller.state, self.topology
         assert state.jobs.keys() == self.jobs
         tables = {name: switch.tables for name, switch in self.model.switches.items()}

@@ -57,14 +57,14 @@ def test_a_lease_lasts_from_its_last_renewal_and_cannot_be_revived(monkeypatch):
 async def test_a_dry_run_of_sync_renews_nothing(tmp_path, monkeypatch):
     def at(now):
         monkeypatch.setattr("aidc_controller.jobs.leases.time", Mock(monotonic=lambda: now))
-        return controller
+        return controller.jobs
 
     with closing(SqliteStore(tmp_path)) as store:
         controller = Controller(store)
         spec = pack(replace(COPY, ttl=1000), job_pb2.Job)
         at(0).leases.follow({"copy": JobRecord(spec, (), 1, "1", 1, 0, frozenset())})
         running = asyncio.create_task(controller.run())
-        assert await at(900).sync_jobs("default", ["copy"], 0, validate_only=True) == Synced()
+        assert await at(900).sync("default", ["copy"], 0, validate_only=True) == Synced()
         running.cancel()
         assert at(1100).leases.expired() == ["copy"]
 

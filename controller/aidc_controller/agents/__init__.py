@@ -1,1 +1,1 @@
-"""The switch agents, as the controller sees them: their policies and their gRPC service."""
+"""The switch agents, as the controller sees them: their sessions and their policies."""

@@ -8,15 +8,18 @@ from aidc.operations import OPERATOR
 from aidc.v1 import operations_pb2 as api
 from aidc.v1 import operations_pb2_grpc
 from aidc.wire import to_message
-from aidc_controller.api.controller import unary, wait_of
-from aidc_controller.controller import Controller
+from aidc_controller.api.calls import unary, wait_of
+from aidc_controller.operations.commands import Operator
+from aidc_controller.operations.drains import Drains
+from aidc_controller.operations.requests import SetBypass
+from aidc_controller.planning.writer import Writer
 
 
 class OperationsService:
     name = api.DESCRIPTOR.services_by_name["OperationsService"].full_name
 
-    def __init__(self, controller: Controller) -> None:
-        self._controller = controller
+    def __init__(self, writer: Writer, drains: Drains, operator: Operator) -> None:
+        self._writer, self._drains, self._operator = writer, drains, operator
 
     def add_to(self, server: grpc.aio.Server) -> None:
         servicer: Any = self
@@ -24,7 +27,7 @@ class OperationsService:
 
     @unary
     async def Drain(self, request: api.DrainRequest) -> api.DrainResponse:
-        drain = await self._controller.drains.drain(
+        drain = await self._drains.drain(
             request.target,
             request.reason,
             request.owner or OPERATOR,
@@ -34,21 +37,21 @@ class OperationsService:
 
     @unary
     async def Undrain(self, request: api.UndrainRequest) -> api.UndrainResponse:
-        await self._controller.drains.undrain(
+        await self._drains.undrain(
             request.target, request.owner or OPERATOR, allow_missing=request.allow_missing
         )
         return api.UndrainResponse()
 
     @unary
     async def GetOperations(self, request: api.GetOperationsRequest) -> api.GetOperationsResponse:
-        await self._controller.drains.settled(wait_of(request))
-        return to_message(self._controller.state.operations, api.GetOperationsResponse)
+        await self._drains.settled(wait_of(request))
+        return to_message(self._writer.state.operations, api.GetOperationsResponse)
 
     @unary
     async def SetBypass(self, request: api.SetBypassRequest) -> api.SetBypassResponse:
-        state = await self._controller.set_bypass(request.bypass)
-        return api.SetBypassResponse(revision=state.revision)
+        result = await self._writer.submit(SetBypass(request.bypass))
+        return api.SetBypassResponse(revision=result.after.revision)
 
     @unary
     async def Verify(self, request: api.VerifyRequest) -> api.VerifyResponse:
-        return to_message(await self._controller.verify(repair=request.repair), api.VerifyResponse)
+        return to_message(await self._operator.verify(repair=request.repair), api.VerifyResponse)

@@ -11,18 +11,19 @@ from aidc.v1 import job_pb2, placement_pb2_grpc
 from aidc.v1 import placement_pb2 as api
 from aidc.wire import from_message
 from aidc_controller.access.limits import hold, in_turn
-from aidc_controller.access.tenancy import check_hosts, own_hosts, own_job, own_tenant
-from aidc_controller.api.controller import ask, topology_of, unary
-from aidc_controller.controller import Controller
+from aidc_controller.access.tenancy import caller, check_hosts, own_hosts, own_job, own_tenant
+from aidc_controller.api.calls import subject, topology_of, unary
 from aidc_controller.planning import questions
+from aidc_controller.planning.asking import QuestionQueue
+from aidc_controller.state.revision import Revisions
 from aidc_controller.state.stored import pack
 
 
 class PlacementService:
     name = api.DESCRIPTOR.services_by_name["PlacementService"].full_name
 
-    def __init__(self, controller: Controller) -> None:
-        self._controller = controller
+    def __init__(self, revisions: Revisions, queue: QuestionQueue) -> None:
+        self._revisions, self._queue = revisions, queue
 
     def add_to(self, server: grpc.aio.Server) -> None:
         servicer: Any = self
@@ -34,7 +35,10 @@ class PlacementService:
         spec, constraints, within = await in_turn(lambda: _question(request, is_live=not topology))
         named = (*(constraints.free or ()), *constraints.without)
         hold(len(spec) + sum(map(sys.getsizeof, named)))
-        placed = await ask(self._controller, topology, questions.place, spec, constraints, within)
+        state = subject(topology, self._revisions.state)
+        placed = await self._queue.ask(
+            caller().name, questions.place, state, spec, constraints, within
+        )
         return api.PlaceResponse(placed=api.Placed.FromString(placed))
 
 

@@ -20,10 +20,11 @@ from aidc.v1 import scheduling_pb2 as api
 from aidc.v1 import scheduling_pb2_grpc
 from aidc.wire import from_message, to_message
 from aidc_controller.access.tenancy import caller, check_hosts, own_hosts
-from aidc_controller.api.controller import ask, unary
-from aidc_controller.controller import Controller
+from aidc_controller.api.calls import subject, unary
 from aidc_controller.planning import questions
+from aidc_controller.planning.asking import QuestionQueue
 from aidc_controller.planning.fabric import LiveFabric
+from aidc_controller.state.revision import Revisions
 from aidc_controller.state.stored import State
 from aidc_controller.telemetry import queries
 from aidc_flowctl.accounting.history import History
@@ -47,8 +48,8 @@ class _View(NamedTuple):
 class SchedulingService:
     name = api.DESCRIPTOR.services_by_name["SchedulingService"].full_name
 
-    def __init__(self, controller: Controller, history: History) -> None:
-        self._controller, self._history = controller, history
+    def __init__(self, revisions: Revisions, queue: QuestionQueue, history: History) -> None:
+        self._revisions, self._queue, self._history = revisions, queue, history
         self._view: _View | None = None
         self._offsets = -1, Interleaving()
         self._viewing, self._solving = asyncio.Lock(), asyncio.Lock()
@@ -59,13 +60,14 @@ class SchedulingService:
 
     @unary
     async def InterleaveJobs(self, _: api.InterleaveJobsRequest) -> api.InterleaveJobsResponse:
-        controller = self._controller
         async with self._solving:
-            if self._offsets[0] != (revision := controller.state.revision):
-                self._offsets = revision, await ask(controller, None, questions.interleave)
+            state = subject(None, self._revisions.state)
+            if self._offsets[0] != state.revision:
+                found = await self._queue.ask(caller().name, questions.interleave, state)
+                self._offsets = state.revision, found
             found = self._offsets[1]
         if (tenant := caller().tenant) is not None:
-            found = _only(found, controller.state.seen_by(tenant).jobs)
+            found = _only(found, self._revisions.state.seen_by(tenant).jobs)
         return to_message(found, api.InterleaveJobsResponse)
 
     @unary
@@ -85,7 +87,7 @@ class SchedulingService:
 
     async def _current(self) -> _View:
         async with self._viewing:
-            state = self._controller.state
+            state = self._revisions.state
             state.require_topology()
             if self._view is None or self._view.state is not state:
                 self._view = await asyncio.to_thread(_view_of, state, self._view)

@@ -7,7 +7,7 @@ import grpc
 from aidc.v1 import status_pb2 as api
 from aidc.v1 import status_pb2_grpc
 from aidc.wire import to_message
-from aidc_controller.api.controller import unary
+from aidc_controller.api.calls import unary
 from aidc_controller.status.monitor import Monitor
 
 

@@ -15,9 +15,8 @@ from aidc.topology import Topology, node_of
 from aidc.v1 import telemetry_pb2 as api
 from aidc.v1 import telemetry_pb2_grpc
 from aidc.wire import to_message
-from aidc_controller.api.controller import unary
+from aidc_controller.api.calls import unary
 from aidc_controller.api.errors import refusals
-from aidc_controller.state.stored import topology_in
 from aidc_controller.telemetry import queries
 from aidc_controller.telemetry.telemetry import Telemetry
 from aidc_flowctl.accounting.delay import Journey
@@ -145,7 +144,7 @@ class TelemetryService:
 
     @unary
     async def SetHealing(self, request: api.SetHealingRequest) -> api.SetHealingResponse:
-        await self._controller.set_healing(request.on)
+        await self._controller.operator.set_healing(request.on)
         return api.SetHealingResponse(accounting=self._status())
 
     @unary
@@ -177,7 +176,7 @@ class TelemetryService:
         return to_message(self._telemetry.status(), api.Accounting)
 
     async def _topology(self) -> Topology:
-        return await asyncio.to_thread(topology_in, self._controller.state.require_topology())
+        return await self._controller.revisions.current.read_topology()
 
     async def _span(self, window: api.Window) -> tuple[float, float]:
         if not 0 <= window.seconds < math.inf or not math.isfinite(window.end_time):

@@ -1,1 +1,1 @@
-"""The life of each job between edits: its lease, and the feed that watchers read."""
+"""The life of a job: the commands that change it, its lease, and the feed that watchers read."""

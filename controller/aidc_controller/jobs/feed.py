@@ -1,6 +1,5 @@
 """The state of each job, and the recent changes to it that watchers read."""
 
-import asyncio
 import secrets
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Mapping
@@ -10,6 +9,7 @@ from typing import NamedTuple
 
 from aidc.status import ControllerError, EventKind, JobState, Reason, SwitchState, SwitchStatus
 from aidc_controller.state.stored import JobRecord
+from aidc_controller.waiting import Notifier
 
 HISTORY = 2000
 """How many events a watcher may fall behind."""
@@ -66,7 +66,7 @@ class JobFeed:
         self._run = secrets.token_hex(4)
         self._events: deque[Event] = deque(maxlen=HISTORY)
         self._count = 0
-        self._grown = asyncio.Event()
+        self._grown = Notifier()
 
     def publish(self, jobs: Mapping[str, JobView]) -> None:
         for name in sorted(self.jobs.keys() - jobs.keys()):
@@ -93,8 +93,7 @@ class JobFeed:
     def _append(self, kind: EventKind, job: JobView) -> None:
         self._count += 1
         self._events.append(Event(kind, job, self._token()))
-        self._grown.set()
-        self._grown = asyncio.Event()
+        self._grown.notify()
 
     def _token(self) -> str:
         return f"{self._run}-{self._count}"

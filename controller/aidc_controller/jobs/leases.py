@@ -1,4 +1,4 @@
-"""When each job was last heard of, and so which jobs a dead scheduler has left behind.
+"""Records when each job was last heard of, to find the jobs that a dead scheduler left behind.
 
 Times are kept in memory only. A controller that starts or takes over gives every job its whole
 `ttl` again, so an outage of the controller never ends a job.
@@ -9,7 +9,6 @@ import time
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from aidc.status import ControllerError, Reason
 from aidc.v1 import job_pb2
 from aidc_controller.state.stored import JobRecord
 
@@ -18,7 +17,6 @@ from aidc_controller.state.stored import JobRecord
 class _Lease:
     etag: str
     tenant: str
-    attempt: int
     ttl: float
     put_at: float
     renewed_at: float
@@ -36,15 +34,15 @@ class Leases:
             if (lease := known.get(name)) is None or lease.etag != record.etag:
                 job = job_pb2.Job.FromString(record.spec)
                 ttl = job.ttl_seconds or math.inf
-                lease = _Lease(record.etag, job.tenant, job.attempt, ttl, now, now)
+                lease = _Lease(record.etag, job.tenant, ttl, now, now)
             self._leases[name] = lease
 
     def restart(self, name: str) -> None:
-        """The job has been submitted again, unchanged."""
+        """Start a lease afresh, because its job has been submitted again unchanged."""
         self._leases[name].put_at = self._leases[name].renewed_at = time.monotonic()
 
     def missing(self, names: Collection[str], tenant: str | None = None) -> list[str]:
-        """The names that have no lease. One that has run out may be being deleted."""
+        """The names that have no lease, or whose lease has run out and cannot be renewed."""
         now, leases = time.monotonic(), self._leases.items()
         held = (
             name
@@ -54,7 +52,7 @@ class Leases:
         return sorted(set(names).difference(held))
 
     def renew(self, names: Collection[str], tenant: str | None = None) -> list[str]:
-        """Returns those that are `missing`."""
+        """Renew the leases of these jobs, and return the names that are `missing`."""
         missing, now = self.missing(names, tenant), time.monotonic()
         for name in set(names).difference(missing):
             self._leases[name].renewed_at = now
@@ -71,11 +69,3 @@ class Leases:
             for name, lease in self._leases.items()
             if lease.tenant == tenant and name not in live and lease.put_at <= put_before
         )
-
-    def attempt(self, name: str) -> int:
-        return self._leases[name].attempt
-
-    def check_attempt(self, name: str, attempt: int) -> None:
-        if attempt < (current := self.attempt(name)):
-            message = f"attempt {attempt} of job {name!r} is over: attempt {current} replaced it"
-            raise ControllerError(Reason.STALE_ATTEMPT, message)

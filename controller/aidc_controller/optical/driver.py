@@ -1,4 +1,4 @@
-"""What lights and releases wavelengths: the interface, a program of the operator's, and a model."""
+"""What lights and releases wavelengths: the interface, and a driver that runs a program."""
 
 import asyncio
 import os
@@ -6,14 +6,11 @@ import shlex
 import shutil
 import signal
 import tempfile
-from collections.abc import Collection
 from contextlib import suppress
 from typing import Protocol
 
 from aidc.errors import AidcError
-from aidc.fields import Port
 from aidc.operations import Wavelength
-from aidc_controller.southbound.openflow.model import ModelFabric
 
 COMMAND_SECONDS = 600.0
 _LAST_WORDS = 300
@@ -77,31 +74,3 @@ class CommandDriver:
                 said = errors.read().decode(errors="replace")
                 words = "".join(c if c.isprintable() else " " for c in said).split()
                 raise OpticalError(" ".join(words) or f"the driver ended with status {status}")
-
-
-class ModelDriver:
-    """Mends and cuts links of the model fabric."""
-
-    def __init__(self, model: ModelFabric) -> None:
-        self._model = model
-        self._dark: set[Port] = set()
-
-    def build(self, lit: Collection[Port]) -> None:
-        """Call this after the model's own `build`."""
-        topology = self._model.topology
-        dark = {link.a for link in topology.spare_links}.difference(lit)
-        for port in (self._dark ^ dark) & topology.link.keys():
-            self._model.set_link(port, up=port not in dark)
-        self._dark = dark
-
-    async def light(self, wavelength: Wavelength) -> None:
-        self._dark.discard(wavelength.port)
-        self._set(wavelength.port, up=True)
-
-    async def release(self, wavelength: Wavelength) -> None:
-        self._dark.add(wavelength.port)
-        self._set(wavelength.port, up=False)
-
-    def _set(self, port: Port, *, up: bool) -> None:
-        with suppress(AidcError):  # the link has left the topology, and so the model
-            self._model.set_link(port, up=up)

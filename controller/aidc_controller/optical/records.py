@@ -1,30 +1,59 @@
 """The stored records of wavelengths: how they follow the topology, and what goes with a change."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from aidc.fields import Port
 from aidc.operations import HEALING, OPTICAL, Drain, DrainStage, Operations, Wavelength
 from aidc.operations import WavelengthStage as Stage
-from aidc.v1 import topology_pb2
+from aidc.topology import Topology
 from aidc_controller.planning.edits import Edit
+from aidc_controller.planning.requests import Request
 from aidc_controller.state.stored import State
 
 
 class Links(NamedTuple):
-    """What matters here of a topology."""
+    """The spare and the permanent links of the topology that has this etag."""
 
     etag: str
     spare: dict[Port, Wavelength]
     permanent: frozenset[Port]
 
     @classmethod
-    def of(cls, state: State) -> "Links":
-        links = topology_pb2.Topology.FromString(state.topology).links
-        spare = {k.a: Wavelength(k.a, k.b, k.capacity_bps) for k in links if k.spare}
-        permanent = frozenset(end for k in links if not k.spare for end in (k.a, k.b))
-        return cls(state.topology_etag, spare, permanent)
+    def of(cls, etag: str, topology: Topology) -> "Links":
+        spare = {k.a: Wavelength(k.a, k.b, k.capacity) for k in topology.spare_links}
+        permanent = frozenset(end for k in topology.links if not k.spare for end in (k.a, k.b))
+        return cls(etag, spare, permanent)
+
+
+@dataclass(frozen=True)
+class ListWavelengths(Request):
+    """Keep a record for each spare link, unless another topology has been applied meanwhile."""
+
+    links: Links
+    has_driver: bool
+
+    def edit(self, state: State) -> Edit:
+        if self.links.etag != state.topology_etag:
+            return Edit()
+        known = state.operations.wavelengths
+        return edit(state, listed(known, self.links, has_driver=self.has_driver))
+
+
+@dataclass(frozen=True)
+class ReplaceWavelength(Request):
+    """Store a wavelength's next stage, unless a new topology has changed its record meanwhile."""
+
+    old: Wavelength
+    new: Wavelength
+    only_if: Callable[[], bool]
+
+    def edit(self, state: State) -> Edit:
+        known = state.operations.wavelengths
+        if self.old not in known or not self.only_if():
+            return Edit()
+        return edit(state, (self.new if each == self.old else each for each in known))
 
 
 def listed(known: Sequence[Wavelength], links: Links, *, has_driver: bool) -> Iterator[Wavelength]:

@@ -14,10 +14,8 @@ Invariants:
 
 import asyncio
 import logging
-import math
 import time
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NoReturn
 
@@ -32,9 +30,10 @@ from aidc_controller.optical import records
 from aidc_controller.optical.driver import OpticalDriver, OpticalError
 from aidc_controller.planning import questions
 from aidc_controller.planning.edits import Edit
+from aidc_controller.planning.rollout import Rollout
 from aidc_controller.planning.worker import Worker
-from aidc_controller.planning.writer import Request, Writer
-from aidc_controller.state.stored import State
+from aidc_controller.planning.writer import Writer
+from aidc_controller.waiting import Notifier
 
 log = logging.getLogger(__name__)
 
@@ -58,28 +57,27 @@ class Wavelengths:
         self,
         writer: Writer,
         drains: Drains,
+        rollout: Rollout,
         events: EventLog,
-        installed: Callable[[], Awaitable[None]],
+        driver: OpticalDriver | None,
+        hold_seconds: float = HOLD_SECONDS,
     ) -> None:
-        self.driver: OpticalDriver | None = None
-        """Set before `run`. Without one, no wavelength is lit or released."""
-        self.hold_seconds = HOLD_SECONDS
-        """How long one stays lit after the last job that needed it."""
-        self._writer, self._drains, self._installed = writer, drains, installed
-        self._events = events
+        """Without a driver, no wavelength is lit or released.
+
+        A wavelength stays lit for `hold_seconds` after the last job that needed it.
+        """
+        self._writer, self._drains, self._rollout, self._events = writer, drains, rollout, events
+        self._driver, self._hold_seconds = driver, hold_seconds
         # A decision takes several plans, which must delay neither a repair nor a question.
         self._worker = Worker()
         self._needed: frozenset[Port] = frozenset()
         self._decided_for: object = None
         self._idle_since: dict[Port, float] = {}
-        self._links = records.Links.of(State())
+        self._links = records.Links("", {}, frozenset())
         self._tending: set[Port] = set()
-        self._changed = asyncio.Event()
-
-    def wake(self) -> None:
-        """Call this when the state has changed."""
-        self._changed.set()
-        self._changed = asyncio.Event()
+        self._changed = Notifier()
+        """Notified of each revision and each decision."""
+        writer.revisions.subscribe(lambda _: self._changed.notify())
 
     async def close(self) -> None:
         await self._worker.stop()
@@ -87,10 +85,10 @@ class Wavelengths:
     async def run(self) -> NoReturn:
         async with asyncio.TaskGroup() as tasks:
             while True:
-                changed = self._changed
+                seen = self._writer.revisions.current
                 try:
                     await self._list()
-                    for port in self._all.keys() - self._tending if self.driver else ():
+                    for port in self._all.keys() - self._tending if self._driver else ():
                         self._tending.add(port)
                         tasks.create_task(self._tend(port))
                     await self._decide()
@@ -98,7 +96,7 @@ class Wavelengths:
                     log.error("cannot decide which wavelengths to light: %s", error)
                     await asyncio.sleep(_PAUSE_SECONDS)
                 else:
-                    await changed.wait()
+                    await self._writer.revisions.after(seen)
 
     @property
     def _all(self) -> dict[Port, Wavelength]:
@@ -106,23 +104,17 @@ class Wavelengths:
 
     async def _list(self) -> None:
         """Keep a record for each spare link of the topology."""
-        state = self._writer.state
-        if not (self.driver or self._all):
+        revision = self._writer.revisions.current
+        if not (self._driver or self._all):
             return
-        if self._links.etag != state.topology_etag:
-            self._links = await asyncio.to_thread(records.Links.of, state)
-
-        def edit(now: State) -> Edit:
-            if self._links.etag != now.topology_etag:
-                return Edit()
-            known, has_driver = now.operations.wavelengths, self.driver is not None
-            return records.edit(now, records.listed(known, self._links, has_driver=has_driver))
-
-        if edit(state) != Edit():
-            await self._writer.submit(Request(edit))
+        if self._links.etag != (etag := revision.state.topology_etag):
+            self._links = await asyncio.to_thread(lambda: records.Links.of(etag, revision.topology))
+        request = records.ListWavelengths(self._links, has_driver=self._driver is not None)
+        if request.edit(revision.state) != Edit():
+            await self._writer.submit(request)
 
     async def _decide(self) -> None:
-        if not (self.driver and self._all):
+        if not (self._driver and self._all):
             self._needed, self._decided_for = frozenset(), None
             return
         state = self._writer.state
@@ -132,7 +124,7 @@ class Wavelengths:
         self._decided_for = grounds
         idle = self._all.keys() - self._needed
         self._idle_since = {port: self._idle_since.get(port, time.monotonic()) for port in idle}
-        self.wake()
+        self._changed.notify()
 
     def _is_idle(self, port: Port) -> bool:
         """One in quarantine is not: it has to carry its probes."""
@@ -164,11 +156,11 @@ class Wavelengths:
             await self._move(dark, Stage.LIGHTING)
 
     async def _light(self, wavelength: Wavelength) -> None:
-        assert self.driver
+        assert self._driver
         ends = wavelength.port, wavelength.peer
         try:
-            await self.driver.light(wavelength)
-            if not await self._until(
+            await self._driver.light(wavelength)
+            if not await self._changed.until(
                 lambda: self._writer.state.down_ports.isdisjoint(ends), CARRIER_SECONDS
             ):
                 raise OpticalError(f"its ports were still down after {CARRIER_SECONDS:g} s")
@@ -182,7 +174,7 @@ class Wavelengths:
         await self._drains.undrain(port, OPTICAL, allow_missing=True)
         if not await self._while_at(lit, lambda: self._is_idle(port)):
             return
-        left = self._idle_since.get(port, 0.0) + self.hold_seconds - time.monotonic()
+        left = self._idle_since.get(port, 0.0) + self._hold_seconds - time.monotonic()
         if left > 0:
             await self._while_at(lit, lambda: port in self._needed, left)
         else:
@@ -210,11 +202,11 @@ class Wavelengths:
             await self._move(wavelength, Stage.RELEASING, only_if=lambda: self._is_idle(port))
 
     async def _release(self, wavelength: Wavelength) -> None:
-        assert self.driver
-        await self._installed()
+        assert self._driver
+        await self._rollout.installed()
         await asyncio.sleep(EMPTYING_SECONDS)
         try:
-            await self.driver.release(wavelength)
+            await self._driver.release(wavelength)
         except OpticalError as error:
             await self._move(wavelength, Stage.RELEASING, f"cannot release it: {error}")
             await asyncio.sleep(RETRY_SECONDS)
@@ -228,16 +220,9 @@ class Wavelengths:
         fault: str = "",
         only_if: Callable[[], bool] = lambda: True,
     ) -> None:
-        """Store the next stage, unless a new topology has changed the record meanwhile."""
+        """Store a wavelength's next stage, and log the event."""
         new = replace(old, stage=stage, fault=fault)
-
-        def edit(state: State) -> Edit:
-            known = state.operations.wavelengths
-            if old not in known or not only_if():
-                return Edit()
-            return records.edit(state, (new if each == old else each for each in known))
-
-        result = await self._writer.submit(Request(edit))
+        result = await self._writer.submit(records.ReplaceWavelength(old, new, only_if))
         if result.after is result.before:
             return
         if fault and fault != old.fault:
@@ -246,19 +231,12 @@ class Wavelengths:
             self._events.add(kind, old.port, f"the wavelength to {old.peer} is {stage.lower()}")
 
     async def _while_at(
-        self, wavelength: Wavelength, condition: Callable[[], bool], timeout: float = math.inf
+        self, wavelength: Wavelength, condition: Callable[[], bool], timeout: float | None = None
     ) -> bool:
         """Wait for the condition. False if time is up first, or the record has changed."""
 
         def has_changed() -> bool:
             return wavelength not in self._writer.state.operations.wavelengths
 
-        met = await self._until(lambda: has_changed() or condition(), timeout)
+        met = await self._changed.until(lambda: has_changed() or condition(), timeout)
         return met and not has_changed()
-
-    async def _until(self, condition: Callable[[], bool], timeout: float) -> bool:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(None if timeout == math.inf else timeout):
-                while not condition():
-                    await self._changed.wait()
-        return condition()

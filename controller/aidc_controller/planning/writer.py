@@ -1,60 +1,68 @@
 """The one writer of the controller's state.
 
 Invariants:
-- Edits take effect one revision at a time: planned in the worker, then made durable, then shown
-  to readers and switches, then answered. A failure at any step leaves the state as it was.
+- Edits take effect one revision at a time: planned in the worker, made durable in the store,
+  handed to the reconciler, published to readers, and only then answered. A failure at any step
+  leaves the state as it was.
 - A request is checked against the very state that its edit is applied to.
 - Edits to different jobs that wait together share one plan and one commit. If that is refused,
   they are tried in halves, so a bad job fails nobody else.
 """
 
 import asyncio
+import logging
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
 from typing import NamedTuple, NoReturn
 
 from aidc.errors import AidcError
 from aidc_controller.forwarding.fences import Tenants
 from aidc_controller.planning.edits import Edit, NotLoadedError, Outcome
 from aidc_controller.planning.engine import Engine
+from aidc_controller.planning.requests import JobRequest, Request, Result
 from aidc_controller.planning.worker import Worker
+from aidc_controller.southbound.reconciler import Reconciler
+from aidc_controller.state.revision import Revisions
 from aidc_controller.state.stored import State, restore, writes
 from aidc_controller.store import Store
 
+log = logging.getLogger(__name__)
+
+RETRY_SECONDS = 2.0
 _KEPT = "kept/"
 """Begins the store's keys that are no part of the state."""
 
 
-class Result(NamedTuple):
-    before: State
-    after: State
-    moved_flows: int = 0
+class _Waiting(NamedTuple):
+    request: Request
+    answer: asyncio.Future[Result]
 
-
-@dataclass(frozen=True)
-class Request:
-    edit: Callable[[State], Edit]
-    """Raises if the request does not hold for this state."""
-    validate_only: bool = False
-    job: str | None = None
-    """Set if it edits this job and nothing else."""
-    result: asyncio.Future[Result] = field(default_factory=asyncio.Future)
+    @property
+    def shared_job(self) -> str | None:
+        """The job that it edits, if it may share a plan with requests for other jobs."""
+        request = self.request
+        if isinstance(request, JobRequest) and not request.validate_only:
+            return request.name
+        return None
 
 
 class Writer:
     def __init__(
-        self, store: Store, on_commit: Callable[[Outcome], None], isolated: Tenants
+        self, store: Store, revisions: Revisions, reconciler: Reconciler, isolated: Tenants
     ) -> None:
-        self.state = State()
-        self._store, self._on_commit, self._isolated = store, on_commit, isolated
+        self.revisions = revisions
+        self._store, self._reconciler, self._isolated = store, reconciler, isolated
         self.kept: dict[str, bytes] = {}
         """What had been given to `keep`, as `load` found it."""
         self._store_thread = ThreadPoolExecutor(1, "store")
         self._worker = Worker()
-        self._waiting: deque[Request] = deque()
+        self._waiting: deque[_Waiting] = deque()
         self._has_work = asyncio.Event()
+
+    @property
+    def state(self) -> State:
+        return self.revisions.state
 
     async def follow(self, stored: Mapping[str, bytes]) -> None:
         """Have the planner take up what another controller stored, so that `load` is quick."""
@@ -63,15 +71,28 @@ class Writer:
     async def load(self) -> None:
         stored = await asyncio.wrap_future(self._store_thread.submit(self._store.load))
         self.kept = {k.removeprefix(_KEPT): v for k, v in stored.items() if k.startswith(_KEPT)}
-        self.state = _state_in(stored)
-        if outcome := await self._worker.call_engine(Engine.load, self.state, self._isolated):
-            self.state = self.state.with_jobs(outcome.jobs)
-            self._on_commit(outcome)
+        state = _state_in(stored)
+        if outcome := await self._worker.call_engine(Engine.load, state, self._isolated):
+            self._put_in_force(state.with_jobs(outcome.jobs), outcome)
 
-    async def submit(self, request: Request, *, urgent: bool = False) -> Result:
-        (self._waiting.appendleft if urgent else self._waiting.append)(request)
+    async def submit(self, request: Request) -> Result:
+        """Queue a request for `_settle`, and wait until it has been committed or refused."""
+        waiting = _Waiting(request, asyncio.Future())
+        (self._waiting.appendleft if request.is_urgent else self._waiting.append)(waiting)
         self._has_work.set()
-        return await request.result
+        return await waiting.answer
+
+    async def attempt(self, request: Request) -> Result | None:
+        """Submit a request of the controller's own. A failure is logged, and None is returned.
+
+        That is after a pause, so the caller may try again at once.
+        """
+        try:
+            return await self.submit(request)
+        except AidcError as error:
+            log.error("cannot replan: %s", error)
+            await asyncio.sleep(RETRY_SECONDS)
+            return None
 
     async def keep(self, values: Mapping[str, bytes | None]) -> None:
         """Store what no plan depends on, without a revision. None deletes its key."""
@@ -90,40 +111,42 @@ class Writer:
         await self._worker.stop()
         await asyncio.to_thread(self._store_thread.shutdown)
 
-    def _next_batch(self) -> list[Request]:
+    def _next_batch(self) -> list[_Waiting]:
         batch = [self._waiting.popleft()]
-        while self._waiting and _can_share(batch[0]) and _can_share(self._waiting[0]):
-            if any(request.job == self._waiting[0].job for request in batch):
+        jobs = {batch[0].shared_job}
+        while None not in jobs and self._waiting:
+            if (job := self._waiting[0].shared_job) is None or job in jobs:
                 break
+            jobs.add(job)
             batch.append(self._waiting.popleft())
         return batch
 
-    async def _settle(self, batch: list[Request]) -> None:
-        edits: list[tuple[Request, Edit]] = []
-        for request in batch:
+    async def _settle(self, batch: list[_Waiting]) -> None:
+        """Check each request against the state, apply the edits of those that pass, and answer."""
+        edits: dict[asyncio.Future[Result], Edit] = {}
+        for request, answer in batch:
             try:
                 # A caller that has given up may have retried, or moved on.
-                if not request.result.done():
-                    edits.append((request, request.edit(self.state)))
+                if not answer.done():
+                    edits[answer] = request.edit(self.state)
             except AidcError as error:
-                _answer(request, error)
-        if not edits:
+                _answer(answer, error)
+        if not (batch := [waiting for waiting in batch if waiting.answer in edits]):
             return
-        first, edit = edits[0]
-        if edits[1:]:
-            edit = Edit(jobs={name: job for _, e in edits for name, job in e.jobs.items()})
+        edit = edits[batch[0].answer]
+        if len(batch) > 1:
+            edit = Edit(jobs={name: job for e in edits.values() for name, job in e.jobs.items()})
         try:
-            result = await self._apply(edit, first.validate_only)
+            result = await self._apply(edit, batch[0].request.validate_only)
         except AidcError as error:
-            if not edits[1:]:
-                _answer(first, error)
-                return
-            half = len(edits) // 2
-            await self._settle([request for request, _ in edits[:half]])
-            await self._settle([request for request, _ in edits[half:]])
+            if half := len(batch) // 2:
+                await self._settle(batch[:half])
+                await self._settle(batch[half:])
+            else:
+                _answer(batch[0].answer, error)
         else:
-            for request, _ in edits:
-                _answer(request, result)
+            for answer in edits:
+                _answer(answer, result)
 
     async def _apply(self, edit: Edit, validate_only: bool) -> Result:
         before = self.state
@@ -133,9 +156,16 @@ class Writer:
         if not validate_only:
             commit = self._store_thread.submit(self._store.commit, writes(before, after))
             await asyncio.wrap_future(commit)
-            self.state = after
-            self._on_commit(outcome)
+            self._put_in_force(after, outcome)
         return Result(before, after, outcome.moved_flows)
+
+    def _put_in_force(self, state: State, outcome: Outcome) -> None:
+        """Hand a stored revision's rules to the reconciler, and the revision to its readers."""
+        log.info("revision %d changes the rules of %d switches", state.revision, len(outcome.rules))
+        if outcome.wiring is not None:
+            self._reconciler.rewire(outcome.wiring)
+        self._reconciler.want(outcome.revision, outcome.rules)
+        self.revisions.publish(state, frozenset(outcome.rules))
 
     async def _propose(self, edit: Edit) -> Outcome | None:
         try:
@@ -149,14 +179,10 @@ def _state_in(stored: Mapping[str, bytes]) -> State:
     return restore({key: value for key, value in stored.items() if not key.startswith(_KEPT)})
 
 
-def _can_share(request: Request) -> bool:
-    return request.job is not None and not request.validate_only
-
-
-def _answer(request: Request, answer: Result | AidcError) -> None:
-    if request.result.done():
+def _answer(future: asyncio.Future[Result], answer: Result | AidcError) -> None:
+    if future.done():
         return
     if isinstance(answer, AidcError):
-        request.result.set_exception(answer)
+        future.set_exception(answer)
     else:
-        request.result.set_result(answer)
+        future.set_result(answer)

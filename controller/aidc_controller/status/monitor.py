@@ -41,7 +41,9 @@ class Monitor:
         self._news = News()
         self._between: deque[State] = deque(maxlen=_STATES_KEPT)
         """The revisions since the last look."""
-        self._controller.on_revision.append(lambda: self._between.append(self._controller.state))
+        self._controller.revisions.subscribe(
+            lambda update: self._between.append(update.after.state)
+        )
 
     async def run(self) -> NoReturn:
         while True:
@@ -55,8 +57,8 @@ class Monitor:
     async def look(self) -> tuple[Moment, Status]:
         async with self._turn:
             controller, now = self._controller, time.time()
-            fabric = await controller.fabric()
-            jobs = tuple(controller.feed.jobs.values())
+            fabric = await controller.rollout.status()
+            jobs = tuple(controller.jobs.feed.jobs.values())
             findings = (
                 *self._telemetry.healer.ongoing,
                 *self._telemetry.discovery.miscabled.values(),

@@ -71,7 +71,8 @@ class Collector:
         self._faults: dict[str, str] = {}
         self._is_on, self._colour = is_on, 0
         self._has_revision = asyncio.Event()
-        controller.on_revision += self._note_cuts, self._has_revision.set
+        controller.revisions.subscribe(lambda _: self._note_cuts())
+        controller.revisions.subscribe(lambda _: self._has_revision.set())
 
     async def run(self) -> NoReturn:
         began = ended = time.time()

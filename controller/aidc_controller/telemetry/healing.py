@@ -41,7 +41,7 @@ class Healer:
         self._down = set(controller.state.down_ports)
         self._has_accused = asyncio.Event()
         collector.on_figures.append(self._judge)
-        controller.on_revision.append(self._follow_ports)
+        controller.revisions.subscribe(lambda _: self._follow_ports())
 
     @property
     def is_on(self) -> bool:

@@ -11,7 +11,7 @@ from typing import NoReturn, TypeVar
 from aidc.plan import PlannedFlow
 from aidc.v1 import plan_pb2
 from aidc.wire import from_message
-from aidc_controller.api.agents import AgentService
+from aidc_controller.agents.sessions import Agents
 from aidc_controller.state.stored import State, topology_in
 from aidc_controller.status.monitor import Monitor
 from aidc_controller.telemetry.telemetry import Telemetry
@@ -33,7 +33,7 @@ AGENT_SAMPLES = 300
 
 
 class Live:
-    def __init__(self, telemetry: Telemetry, monitor: Monitor, agents: AgentService) -> None:
+    def __init__(self, telemetry: Telemetry, monitor: Monitor, agents: Agents) -> None:
         self.metrics = telemetry.metrics
         self._telemetry, self._monitor, self._agents = telemetry, monitor, agents
         self._agent_counts: deque[AgentCounts] = deque(maxlen=AGENT_SAMPLES)

@@ -1,0 +1,47 @@
+"""The operator's commands that are more than a request to the writer."""
+
+from typing import NoReturn
+
+from aidc.operations import Verification
+from aidc_controller.events import EventLog
+from aidc_controller.operations.requests import SetHealing
+from aidc_controller.operations.verify import Verifier
+from aidc_controller.planning.rollout import Rollout
+from aidc_controller.planning.writer import Writer
+from aidc_controller.southbound.reconciler import Reconciler
+
+SETTLE_SECONDS = 2.0
+"""How long `verify` lets an update that is under way finish."""
+
+
+class Operator:
+    def __init__(
+        self,
+        writer: Writer,
+        reconciler: Reconciler,
+        rollout: Rollout,
+        events: EventLog,
+        *,
+        observe_only: bool,
+    ) -> None:
+        self._writer, self._rollout, self._events = writer, rollout, events
+        self._verifier = Verifier(reconciler, self._log_repair)
+        self._settle_seconds = 0 if observe_only else SETTLE_SECONDS
+
+    async def set_healing(self, on: bool) -> None:
+        before, after, _ = await self._writer.submit(SetHealing(on))
+        if after is not before:
+            self._events.add("healing", "healing", f"turned {'on' if on else 'off'}")
+
+    async def verify(self, *, repair: bool) -> Verification:
+        """Read every switch, and compare what it holds with what it should hold."""
+        self._writer.state.require_topology()
+        await self._rollout.installed(self._settle_seconds)
+        return await self._verifier.verify(repair=repair)
+
+    async def run(self) -> NoReturn:
+        await self._verifier.run()
+
+    def _log_repair(self, switch: str, what: str) -> None:
+        said = f"its rules were altered ({what}): repairing them"
+        self._events.add("rules_altered", switch, said)

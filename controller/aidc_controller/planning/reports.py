@@ -1,0 +1,105 @@
+"""Turns what the switches report into edits: ports that go down or up, and sampled packets."""
+
+import asyncio
+from dataclasses import dataclass
+
+from aidc_controller.planning.edits import Edit
+from aidc_controller.planning.requests import Request
+from aidc_controller.planning.writer import Writer
+from aidc_controller.southbound.driver import Driver, Sample
+from aidc_controller.southbound.reconciler import Reconciler
+from aidc_controller.state.revision import Update
+from aidc_controller.state.stored import State
+from aidc_controller.waiting import Notifier
+
+SAMPLE_SECONDS = 0.2
+"""Sampled packets are gathered for this long, so that a starting job costs few replans."""
+
+
+@dataclass(frozen=True)
+class RecordPorts(Request):
+    """Store which ports are down, as the switches report them when this request's turn comes."""
+
+    is_urgent = True
+    reconciler: Reconciler
+
+    def edit(self, state: State) -> Edit:
+        # A switch that is away keeps its last report: it may well be forwarding still.
+        down = set(state.down_ports)
+        for port, is_up in self.reconciler.port_reports():
+            (down.discard if is_up else down.add)(port)
+        down.update([*self.reconciler.ports_in_doubt(down)])
+        return Edit() if down == state.down_ports else Edit(down_ports=frozenset(down))
+
+
+@dataclass(frozen=True)
+class RecordSamples(Request):
+    """Bind flows to the source ports of all packets that have been sampled so far."""
+
+    samples: set[Sample]
+    """The set that is still being filled. The edit empties it."""
+
+    def edit(self, state: State) -> Edit:
+        taken = frozenset(self.samples)
+        self.samples.clear()
+        return Edit(samples=taken) if state.jobs else Edit()
+
+
+class SwitchReports:
+    """The `SwitchEvents` that every driver reports to."""
+
+    def __init__(self, writer: Writer, reconciler: Reconciler, progress: Notifier) -> None:
+        """`progress` is notified whenever the plan has caught up with the ports."""
+        self.rerouted_at = 0
+        """The first revision that accounts for the latest port reports."""
+        self._writer, self._reconciler, self._progress = writer, reconciler, progress
+        self._samples: set[Sample] = set()
+        self._has_samples, self._has_port_reports = asyncio.Event(), asyncio.Event()
+        self._is_rerouting = False
+        writer.revisions.subscribe(self._note_topology)
+
+    @property
+    def is_pending(self) -> bool:
+        """Whether a port has been reported that the current revision may not account for."""
+        return self._has_port_reports.is_set() or self._is_rerouting
+
+    def connected(self, driver: Driver) -> None:
+        self._reconciler.connect(driver)
+        self._has_port_reports.set()
+
+    def disconnected(self, driver: Driver) -> None:
+        self._reconciler.disconnect(driver)
+        self._has_port_reports.set()
+
+    def ports_changed(self, driver: Driver) -> None:
+        self._has_port_reports.set()
+
+    def sampled(self, driver: Driver, sample: Sample) -> None:
+        self._samples.add(sample)
+        self._has_samples.set()
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._follow_ports())
+            tasks.create_task(self._follow_samples())
+
+    def _note_topology(self, update: Update) -> None:
+        if update.has_new_topology:
+            self._has_port_reports.set()
+
+    async def _follow_ports(self) -> None:
+        while await self._has_port_reports.wait():
+            self._has_port_reports.clear()
+            self._is_rerouting = True
+            if result := await self._writer.attempt(RecordPorts(self._reconciler)):
+                self.rerouted_at = result.after.revision
+            else:
+                self._has_port_reports.set()
+            self._is_rerouting = False
+            self._progress.notify()
+
+    async def _follow_samples(self) -> None:
+        while await self._has_samples.wait():
+            await asyncio.sleep(SAMPLE_SECONDS)
+            self._has_samples.clear()
+            await self._writer.attempt(RecordSamples(self._samples))

@@ -1,0 +1,42 @@
+"""Tells whether a revision is in force on the switches, and waits until it is."""
+
+from aidc.status import FabricStatus
+from aidc_controller.planning.reports import SwitchReports
+from aidc_controller.southbound.reconciler import Reconciler
+from aidc_controller.state.revision import Revisions
+from aidc_controller.waiting import Notifier
+
+
+class Rollout:
+    def __init__(
+        self,
+        revisions: Revisions,
+        reconciler: Reconciler,
+        reports: SwitchReports,
+        progress: Notifier,
+    ) -> None:
+        self.progress = progress
+        """Notified when a switch's state changes, and when the plan has caught up with ports."""
+        self._revisions, self._reconciler, self._reports = revisions, reconciler, reports
+
+    def late_switches(self, revision: int) -> list[str]:
+        """The switches that have not confirmed that revision, except for those that are dead."""
+        revision, down = max(revision, self._reports.rerouted_at), self._revisions.state.down_ports
+        late = (name for name, since in self._reconciler.behind().items() if since <= revision)
+        return [name for name in late if not self._reconciler.is_dead(name, down)]
+
+    def is_installed(self, revision: int) -> bool:
+        """Rules that a port's report is about to change do not count as installed."""
+        return not (self._reports.is_pending or self.late_switches(revision))
+
+    async def installed(self, timeout: float | None = None) -> bool:
+        """Wait until the switches confirm the current revision. False if time runs out first."""
+        revision = self._revisions.state.revision
+        return await self.progress.until(lambda: self.is_installed(revision), timeout)
+
+    async def status(self, wait_seconds: float = 0) -> FabricStatus:
+        """The switches' status, once they have confirmed the current revision or time is up."""
+        is_installed = await self.installed(wait_seconds)
+        state = self._revisions.state
+        down = tuple(sorted(state.down_ports - state.operations.dark_ports))
+        return FabricStatus(state.revision, is_installed, self._reconciler.statuses(), down)

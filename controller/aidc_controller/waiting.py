@@ -1,0 +1,28 @@
+"""Waiting on the event loop for a condition that other tasks make true."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+
+
+class Notifier:
+    """Wakes every task that is waiting when something has changed. It remembers nothing."""
+
+    def __init__(self) -> None:
+        self._event = asyncio.Event()
+
+    def notify(self) -> None:
+        self._event.set()
+        self._event.clear()
+
+    async def wait(self) -> None:
+        """Wait for the next notification."""
+        await self._event.wait()
+
+    async def until(self, condition: Callable[[], object], timeout: float | None = None) -> bool:
+        """Check the condition after each notification. Returns False if time runs out first."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                while not condition():
+                    await self.wait()
+        return bool(condition())
