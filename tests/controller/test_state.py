@@ -32,11 +32,11 @@ RECORD = JobRecord(
 )
 STATE = State(
     3,
-    b"fabric",
+    topology_pb2.Topology(nodes=[{"name": "x"}]).SerializeToString(),
     "1",
     frozenset({"x:1"}),
     b"summary",
-    {"a/b": RECORD, "c": RECORD},
+    {n: replace(RECORD, spec=pack(replace(COPY, name=n), job_pb2.Job)) for n in ("a/b", "c")},
     notification_key=b"key",
 )
 
@@ -52,7 +52,8 @@ def test_a_state_comes_back_from_disk_as_it_went(tmp_path):
 
 
 def test_a_commit_writes_only_what_changed():
-    replanned = STATE.with_jobs({"c": replace(RECORD, pages=(b"one", b"other"), revision=4)})
+    record = replace(STATE.jobs["c"], pages=(b"one", b"other"), revision=4)
+    replanned = STATE.with_jobs({"c": record})
     assert set(writes(STATE, replanned)) == {"head", "overview", "plan/c:1", "status/c"}
 
 

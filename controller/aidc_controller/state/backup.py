@@ -1,13 +1,13 @@
 """Backups: all that a controller keeps, in one file that either kind of store can start from."""
 
-from contextlib import AbstractContextManager, closing
+from contextlib import closing
 from pathlib import Path
 
 from aidc.credentials import Credentials
 from aidc.errors import AidcError, InputError, Problem
 from aidc.status import MAX_MESSAGE_BYTES, ControllerError
 from aidc_controller.state.stored import State, restore, writes
-from aidc_controller.store import Store, archive
+from aidc_controller.store import DamagedStoreError, archive
 from aidc_controller.store.sqlite import SqliteStore
 
 _SIGNATURE = b"aidc backup 1\n"
@@ -27,6 +27,8 @@ def read_backup(path: Path) -> State:
         cause = f"cannot read it: {error.strerror}"
     except ValueError as error:
         cause = f"the backup is damaged: {error}"
+    except DamagedStoreError as error:
+        cause = f"the backup is damaged: {error.damage}"
     except ControllerError as error:
         cause = str(error)
     raise InputError(Problem(cause, file=str(path)))
@@ -36,16 +38,19 @@ def restore_backup(
     state: State, place: Path | str, credentials: Credentials, *, replace: bool
 ) -> None:
     """Put a state into a state directory or an etcd store, which no controller may be using."""
-    with _opened(place, credentials) as store:
-        if (present := store.load()) and not replace:
-            raise AidcError(f"{place} is not empty: pass --replace to discard what it holds")
-        store.commit({**dict.fromkeys(present), **writes(State(), state)})
-
-
-def _opened(place: Path | str, credentials: Credentials) -> AbstractContextManager[Store]:
+    contents = {key: value for key, value in writes(State(), state).items() if value is not None}
+    occupied = AidcError(f"{place} is not empty: pass --replace to discard what it holds")
     if isinstance(place, Path):
-        return closing(SqliteStore(place))
+        with closing(SqliteStore(place, discard_damaged=replace)) as database:
+            if (present := database.load()) and not replace:
+                raise occupied
+            database.commit({**dict.fromkeys(present), **contents})
+        return
+
     from aidc_controller.store.etcd.cluster import Location
     from aidc_controller.store.etcd.log import held_store
 
-    return held_store(Location.parse(place, credentials))
+    with held_store(Location.parse(place, credentials)) as store:
+        if not replace and store.load():
+            raise occupied
+        store.overwrite(contents)

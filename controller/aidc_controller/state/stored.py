@@ -5,7 +5,7 @@ clients, the planner and the store, so it never pays for their size.
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, TypeVar
@@ -21,6 +21,7 @@ from aidc.status import ControllerError, Reason
 from aidc.topology import Topology
 from aidc.v1 import job_pb2, plan_pb2, topology_pb2
 from aidc.wire import from_message, to_message
+from aidc_controller.store import UNREADABLE, DamagedStoreError
 
 T = TypeVar("T")
 
@@ -139,30 +140,102 @@ def writes(old: State, new: State) -> dict[str, bytes | None]:
 
 
 def restore(stored: Mapping[str, bytes]) -> State:
-    """The state in a store's contents."""
+    """The state in a store's contents. Raises DamagedStoreError, which names the row.
+
+    The plan is not looked at here: the planner checks it, and can make it again.
+    """
     if not stored:
         return State()
+    head = _row(stored, "head", _head)
+    # A job's other rows show that it existed, even if its own is gone.
+    parts = (key.partition("/") for key in stored)
+    names = {rest.partition(":")[0] for kind, _, rest in parts if kind in ("job", "status", "plan")}
+    return State(
+        head.revision,
+        _row(stored, "topology", _topology),
+        head.topology_etag,
+        frozenset(head.down_ports),
+        stored.get("overview", UNREADABLE),
+        {name: _record(stored, name) for name in sorted(names)},
+        head.operations,
+        notification_key=_row(stored, "notification_key", bytes),
+    )
+
+
+@dataclass(frozen=True)
+class _Head:
+    """The JSON in the row `head`."""
+
+    schema_version: int
+    revision: int
+    topology_etag: str
+    down_ports: tuple[Port, ...]
+    operations: Operations
+
+
+@dataclass(frozen=True)
+class _Status:
+    """The JSON in a row `status/NAME`: see `JobRecord`."""
+
+    created: int
+    etag: str
+    revision: int
+    flows: int
+    pages: int
+    switches: tuple[str, ...]
+    fault: str
+    observed: tuple[Connection, ...]
+
+
+def _row(stored: Mapping[str, bytes], key: str, read: Callable[[bytes], T]) -> T:
+    if key not in stored:
+        raise DamagedStoreError(f"its row {key!r:.300} is missing")
+    if stored[key] == UNREADABLE or not stored[key]:
+        raise DamagedStoreError(f"its row {key!r:.300} is lost or altered")
     try:
-        head = json.loads(stored["head"])
-        if (version := head["schema_version"]) != SCHEMA_VERSION:
-            message = (
-                f"the state has schema version {version}, and this aidc reads {SCHEMA_VERSION}: "
-                "run the aidc that wrote it"
-            )
-            raise ControllerError(Reason.STORE_FAILED, message)
-        names = [key.removeprefix("job/") for key in stored if key.startswith("job/")]
-        return State(
-            head["revision"],
-            stored["topology"],
-            head["topology_etag"],
-            frozenset(head["down_ports"]),
-            stored["overview"],
-            {name: _record(stored, name) for name in names},
-            schema.read(Operations, head["operations"]),
-            notification_key=stored["notification_key"],
+        return read(stored[key])
+    except (DecodeError, InputError, KeyError, TypeError, ValueError, RecursionError) as error:
+        raise DamagedStoreError(f"its row {key!r:.300} cannot be read ({error!s:.200})") from None
+
+
+def _head(row: bytes) -> _Head:
+    head = json.loads(row)
+    if (version := int(head["schema_version"])) != SCHEMA_VERSION:
+        message = (
+            f"the state has schema version {version}, and this aidc reads {SCHEMA_VERSION}: "
+            "run the aidc that wrote it"
         )
-    except (DecodeError, InputError, KeyError, TypeError, ValueError) as error:
-        raise ControllerError(Reason.STORE_FAILED, f"the state is damaged: {error!r}") from None
+        raise ControllerError(Reason.STORE_FAILED, message)
+    return schema.read(_Head, head)
+
+
+def _topology(row: bytes) -> bytes:
+    if not topology_pb2.Topology.FromString(row).nodes:
+        raise ValueError("it has no nodes")
+    return row
+
+
+def _record(stored: Mapping[str, bytes], name: str) -> JobRecord:
+    def tenant(row: bytes) -> str:
+        if (job := job_pb2.Job.FromString(row)).name != name:
+            raise ValueError("it holds no job of that name")
+        return job.tenant
+
+    owner = _row(stored, f"job/{name}", tenant)
+    status = _row(stored, f"status/{name}", lambda row: schema.read(_Status, json.loads(row)))
+    numbers = range(min(status.pages, len(stored)))
+    return JobRecord(
+        spec=stored[f"job/{name}"],
+        pages=tuple(stored.get(f"plan/{name}:{number}", UNREADABLE) for number in numbers),
+        created=status.created,
+        etag=status.etag,
+        revision=status.revision,
+        flows=status.flows,
+        switches=frozenset(status.switches),
+        fault=status.fault,
+        observed=status.observed,
+        tenant=owner,
+    )
 
 
 def _entries(name: str, record: JobRecord | None) -> dict[str, bytes]:
@@ -184,12 +257,3 @@ def _status(record: JobRecord) -> bytes:
         "observed": schema.plain(record.observed),
     }
     return json.dumps(status).encode()
-
-
-def _record(stored: Mapping[str, bytes], name: str) -> JobRecord:
-    status: dict[str, Any] = json.loads(stored[f"status/{name}"])
-    status["switches"] = frozenset(status["switches"])
-    status["observed"] = tuple(schema.read(Connection, item) for item in status["observed"])
-    status["tenant"] = job_pb2.Job.FromString(stored[f"job/{name}"]).tenant
-    status["pages"] = tuple(stored[f"plan/{name}:{number}"] for number in range(status["pages"]))
-    return JobRecord(stored[f"job/{name}"], **status)

@@ -43,5 +43,7 @@ def _writes(data: bytes) -> Iterator[tuple[str, bytes | None]]:
     while place < len(data):
         key_length, length = _LENGTHS.unpack_from(data, place)
         start = place + _LENGTHS.size + key_length
+        if start + length > len(data):
+            raise ValueError("it does not end where it should")
         key, place = data[start - key_length : start].decode(), start + max(length, 0)
         yield key, None if length == _DELETED else data[start:place]

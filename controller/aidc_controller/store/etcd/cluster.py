@@ -3,10 +3,12 @@
 import base64
 import json
 import re
+import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from etcd3gw.client import Etcd3Client
 from etcd3gw.exceptions import Etcd3Exception
@@ -15,18 +17,32 @@ from aidc.credentials import Credentials
 from aidc.errors import AidcError
 from aidc.status import ControllerError, Reason
 
+T = TypeVar("T")
 Json = dict[str, Any]
+
+PAUSES = (0.1, 0.2, 0.3, 0.3, 0.3, 0.5, 0.5, 1.0, 1.0)
+"""The seconds between the attempts at one request."""
 
 _MEMBER = r"(?:[\w.-]+|\[[0-9a-fA-F:]+\]):\d{1,5}"
 _URL = re.compile(rf"etcd://({_MEMBER}(?:,{_MEMBER})*)(?:/([\w.-]*))?", re.ASCII)
 # Of gRPC's codes, those after which another member would say the same: a bad argument, no such
-# lease, no permission, no space, history that is compacted, no credentials.
-_FINAL_CODES = (3, 5, 7, 8, 11, 16)
+# lease, no permission, no space, history that is compacted, corrupt data, no credentials.
+_FINAL_CODES = (3, 5, 7, 8, 11, 15, 16)
+# This shares its code with "no space", but only means that the member is behind with its work.
+_BUSY = "too many requests"
 _FULL = "; compact and defragment it, disarm its alarm, and set --auto-compaction-retention"
 
 
-class NoAnswerError(ControllerError):
-    """No member answered, so the request may or may not take effect."""
+class TransientError(ControllerError):
+    """A failure after which the same request may well succeed."""
+
+
+class NoAnswerError(TransientError):
+    """A member gave no verdict, so the request may or may not take effect."""
+
+
+class BusyError(TransientError):
+    """Every member turned the request away before proposing it, so it has no effect."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +72,7 @@ class Item(NamedTuple):
     value: bytes
     revision: int
     """When it was last written."""
+    lease: int = 0
 
 
 class Answer(NamedTuple):
@@ -79,20 +96,25 @@ class Cluster:
             member.session.trust_env = False
 
     def post(self, path: str, body: Json) -> Any:
-        hint = ""
+        hint, is_in_doubt = "", False
         for _ in range(len(self._members)):
-            member = self._members[0]
+            member, refusal = self._members[0], ""
             try:
                 if "error" not in (answer := member.post(member.get_url(path), json=body)):
                     return answer
             except Etcd3Exception as error:
-                if refusal := _refusal(error):
-                    message = f"etcd refuses: {refusal}{_FULL if 'space' in refusal else ''}"
-                    raise ControllerError(Reason.STORE_FAILED, message) from None
-                hint = _tls_hint(error) or hint
+                refusal, hint = _refusal(error), _tls_hint(error) or hint
             except (OSError, ValueError):
                 pass
+            if refusal and _BUSY not in refusal:
+                message = f"etcd refuses: {refusal}{_FULL if 'space' in refusal else ''}"
+                # A member that was asked before may still carry the request out.
+                kind = NoAnswerError if is_in_doubt else ControllerError
+                raise kind(Reason.STORE_FAILED, message)
+            is_in_doubt = is_in_doubt or not refusal
             self._members.rotate(-1)
+        if not is_in_doubt:
+            raise BusyError(Reason.STORE_FAILED, f"etcd is overloaded: it answers {_BUSY!r}")
         members = ", ".join(sorted(f"{member.host}:{member.port}" for member in self._members))
         raise NoAnswerError(Reason.STORE_FAILED, f"etcd has no quorum or is not at {members}{hint}")
 
@@ -101,7 +123,7 @@ class Cluster:
     ) -> Answer:
         answer = self.post("kv/txn", {"compare": only_if, "success": then, "failure": otherwise})
         items = [
-            Item(_bytes(kv["key"]).decode(), _bytes(kv.get("value", "")), int(kv["mod_revision"]))
+            _item(kv)
             for response in answer.get("responses", ())
             for kv in response.get("response_range", {}).get("kvs", ())
         ]
@@ -113,6 +135,15 @@ class Cluster:
     def close(self) -> None:
         for member in self._members:
             member.session.close()
+
+
+def with_retries(request: Callable[[], T]) -> T:
+    """Make a request that does no harm if it is carried out twice."""
+    for pause in PAUSES:
+        with suppress(TransientError):
+            return request()
+        time.sleep(pause)
+    return request()
 
 
 def get(key: str, end: str = "", limit: int = 0) -> Json:
@@ -132,12 +163,17 @@ def written_at(key: str, revision: int) -> Json:
     return {"key": _text(key), "target": "MOD", "result": "EQUAL", "mod_revision": revision}
 
 
-def _refusal(error: Etcd3Exception) -> str | None:
+def _item(kv: Json) -> Item:
+    key = _bytes(kv["key"]).decode(errors="surrogateescape")
+    return Item(key, _bytes(kv.get("value", "")), int(kv["mod_revision"]), int(kv.get("lease", 0)))
+
+
+def _refusal(error: Etcd3Exception) -> str:
     try:
         status = json.loads(error.detail_text or "")
-        return str(status["message"]) if status["code"] in _FINAL_CODES else None
+        return str(status["message"]) if status["code"] in _FINAL_CODES else ""
     except (ValueError, KeyError, TypeError):
-        return None
+        return ""
 
 
 def _tls_hint(error: Etcd3Exception) -> str:
@@ -151,7 +187,8 @@ def _tls_hint(error: Etcd3Exception) -> str:
 
 
 def _text(data: str | bytes) -> str:
-    return base64.b64encode(data.encode() if isinstance(data, str) else data).decode()
+    raw = data.encode(errors="surrogateescape") if isinstance(data, str) else data
+    return base64.b64encode(raw).decode()
 
 
 def _bytes(text: str) -> bytes:

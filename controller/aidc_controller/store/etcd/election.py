@@ -8,6 +8,7 @@ Invariants:
   that the switches remember from an old one.
 """
 
+import re
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -47,10 +48,12 @@ class Election:
         """A new term, or the address of the leader (empty if that is not known yet)."""
         read = self._cluster.transact([get(self._leader), get(self._generation)])
         found = {item.key: item for item in read.items}
-        if leader := found.get(self._leader):
-            return leader.value.decode()
+        # No replica writes this key without a lease, and such a key would never expire.
+        if (leader := found.get(self._leader)) and leader.lease:
+            return leader.value.decode(errors="replace")
         last = found.get(self._generation)
-        generation = max(int(last.value) + 1 if last else 0, time.time_ns() // 1000)
+        known = int(last.value) if last and re.fullmatch(rb"\d{1,18}", last.value) else 0
+        generation = max(known + 1, time.time_ns() // 1000)
         asked_at = time.monotonic()
         lease = int(self._cluster.post("lease/grant", {"TTL": LEASE_SECONDS})["ID"])
         answer = self._cluster.transact(

@@ -7,6 +7,8 @@ Invariants:
 - The store's contents are the entries up to `head`, applied in order. Entries' names only rise.
 - The transaction that moves `head` writes the entry's last chunk and deletes what failed commits
   left before it. If the entry is a snapshot, it deletes everything before it.
+- Each entry but a snapshot names the one before it, and only committed entries are whole. So a
+  lost entry and a lost `head` are both noticed.
 - Every transaction is conditional on the term and on `head`. So neither a deposed leader nor a
   request that was delayed in the network can write.
 - If it cannot be learnt whether a commit took effect, the term is given up. The next leader
@@ -21,17 +23,20 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 
 from aidc.status import ControllerError, Reason
-from aidc_controller.store import archive
+from aidc_controller.store import DamagedStoreError, archive
 from aidc_controller.store.etcd.cluster import (
+    PAUSES,
     Answer,
     Cluster,
     Item,
     Json,
     Location,
     NoAnswerError,
+    TransientError,
     delete,
     get,
     put,
+    with_retries,
     written_at,
 )
 from aidc_controller.store.etcd.election import RENEW_SECONDS, Election, Term
@@ -41,8 +46,9 @@ MAX_ENTRIES = 1000
 """A snapshot is written after this many, or once they hold more than it would."""
 
 _ATTEMPT_SECONDS = 3.0
-_ATTEMPTS = 10
 _CHUNKS_PER_READ = 64
+_LINK = "\0link"
+"""In an entry, the key that holds its own name and that of the entry before it."""
 
 _Transact = Callable[[Sequence[Json]], Answer]
 
@@ -53,15 +59,20 @@ class EtcdStore:
     def __init__(self, location: Location) -> None:
         self.term: Term | None = None
         self._cluster = Cluster(location, _ATTEMPT_SECONDS)
-        self._log = location.key("log/")
+        self._log, self._log_end = location.key("log/"), location.key("log0")
         self._head = Item(location.key("head"), b"", 0)
         self._serials = itertools.count()
         self._contents: dict[str, bytes] = {}
         self._entry_sizes: list[int] = []
 
     def load(self) -> dict[str, bytes]:
-        self._head = self._stored_head()
-        return self._read(self._transact)
+        self._head = with_retries(self._stored_head)
+        contents = self._read(self._transact)
+        for name, data in self._entries(self._transact, self._end, self._log_end).items():
+            with suppress(ValueError):
+                archive.decode(data)
+                raise self._damaged(f"entry {name} was committed, but `head` is lost or older")
+        return contents
 
     def peek(self) -> dict[str, bytes] | None:
         """For a standby: the contents, unless they are as they last were. It needs no term.
@@ -77,54 +88,68 @@ class EtcdStore:
     def commit(self, writes: Mapping[str, bytes | None]) -> None:
         contents, sizes = archive.applied(self._contents, writes), self._entry_sizes
         if len(sizes) >= MAX_ENTRIES or sum(sizes) > 2 * _size(contents) + CHUNK_BYTES:
-            self._append(archive.encode(contents), replacing=self._log)
-            self._entry_sizes = [_size(contents)]
+            self._append(contents, is_snapshot=True)
         else:
-            self._append(archive.encode(writes), replacing=self._end)
-            self._entry_sizes.append(_size(writes))
+            self._append(writes, is_snapshot=False)
         self._contents = contents
+
+    def overwrite(self, contents: Mapping[str, bytes]) -> None:
+        """Commit a snapshot in place of the whole log, which is not read and may be damaged."""
+        self._head = with_retries(self._stored_head)
+        self._append(contents, is_snapshot=True)
+        self._contents = dict(contents)
 
     def close(self) -> None:
         self._cluster.close()
 
     @property
+    def _newest(self) -> str:
+        return self._head.value.decode(errors="replace")
+
+    @property
     def _end(self) -> str:
         """The first key after the committed entries: "0" follows "/"."""
-        return f"{self._log}{self._head.value.decode()}0" if self._head.value else self._log
+        return f"{self._log}{self._newest}0" if self._newest else self._log
 
     def _stored_head(self) -> Item:
         return self._cluster.read(self._head.key) or Item(self._head.key, b"", 0)
 
     def _read(self, transact: _Transact) -> dict[str, bytes]:
-        entries = defaultdict(list)
-        for chunk in self._chunks(transact):
-            entries[chunk.key.rpartition("/")[0]].append(chunk.value)
         everything: dict[str, bytes | None] = {}
-        self._entry_sizes = []
-        try:
-            if self._head.value and self._log + self._head.value.decode() not in entries:
-                raise ValueError("the newest is missing")
-            for chunks in entries.values():
-                everything |= (writes := archive.decode(b"".join(chunks)))
-                self._entry_sizes.append(_size(writes))
-        except ValueError as error:
-            message = f"an entry under {self._log} in etcd is damaged: {error}"
-            raise ControllerError(Reason.STORE_FAILED, message) from None
+        self._entry_sizes, last = [], ""
+        for name, data in self._entries(transact, self._log, self._end).items():
+            try:
+                writes = archive.decode(data)
+            except ValueError as error:
+                raise self._damaged(f"entry {name!r:.60} cannot be read: {error}") from None
+            # 0.1.0 writes no link, or copies that of another entry into a snapshot.
+            own, _, earlier = (writes.pop(_LINK, None) or b"").decode().partition(" ")
+            if own == name and earlier != last:
+                raise self._damaged(f"the entry before {name} is missing")
+            everything |= writes
+            self._entry_sizes.append(_size(writes))
+            last = name
+        if last != self._newest:
+            raise self._damaged(f"`head` names entry {self._newest!r:.60}, which is missing")
         self._contents = archive.applied({}, everything)
         return dict(self._contents)
 
-    def _chunks(self, transact: _Transact) -> Iterator[Item]:
-        start = self._log
-        while start < self._end:
-            if not (items := transact([get(start, self._end, _CHUNKS_PER_READ)]).items):
-                return
-            yield from items
-            start = items[-1].key + "\0"
+    def _damaged(self, how: str) -> DamagedStoreError:
+        return DamagedStoreError(f"under {self._log} in etcd, {how}")
 
-    def _append(self, data: bytes, replacing: str) -> None:
-        """Commit an entry, and delete the keys from `replacing` up to it."""
+    def _entries(self, transact: _Transact, start: str, end: str) -> dict[str, bytes]:
+        chunks = defaultdict(list)
+        while start < end and (items := transact([get(start, end, _CHUNKS_PER_READ)]).items):
+            for item in items:
+                chunks[item.key.removeprefix(self._log).rpartition("/")[0]].append(item.value)
+            start = items[-1].key + "\0"
+        return {name: b"".join(parts) for name, parts in chunks.items()}
+
+    def _append(self, writes: Mapping[str, bytes | None], *, is_snapshot: bool) -> None:
         assert self.term
         name = f"{self.term.generation:020}-{next(self._serials):020}"
+        link = f"{name} {'' if is_snapshot else self._newest}"
+        data = archive.encode({**writes, _LINK: link.encode()})
         *early, last = range(0, len(data), CHUNK_BYTES)
 
         def chunk(start: int) -> Json:
@@ -134,7 +159,10 @@ class EtcdStore:
         for start in early:
             self._transact([chunk(start)])
         head = name.encode()
-        steps = [delete(replacing, self._log + name), chunk(last), put(self._head.key, head)]
+        stale = [delete(self._log if is_snapshot else self._end, self._log + name)]
+        if is_snapshot:
+            stale.append(delete(f"{self._log}{name}0", self._log_end))
+        steps = [*stale, chunk(last), put(self._head.key, head)]
         try:
             answer = self._transact([*steps, get(self._head.key)], done_if=head)
         except ControllerError:
@@ -142,22 +170,34 @@ class EtcdStore:
             if (answer := self._transact([get(self._head.key)], done_if=head)).succeeded:
                 raise
         self._head = answer.items[0]
+        self._entry_sizes = [*([] if is_snapshot else self._entry_sizes), _size(writes)]
 
     def _transact(self, steps: Sequence[Json], done_if: bytes | None = None) -> Answer:
         """`done_if` is the head that shows that an attempt which got no answer took effect."""
         assert self.term
         conditions = [self.term.fence, written_at(self._head.key, self._head.revision)]
-        for _ in range(_ATTEMPTS):
+        is_in_doubt = False
+        for pause in (0, *PAUSES):
+            time.sleep(pause)
             if not self.term.is_current:
                 break
             try:
                 answer = self._cluster.transact(steps, conditions, [get(self._head.key)])
-            except NoAnswerError:
-                time.sleep(0.3)
-                continue
+            except ControllerError as error:
+                failure = error
+                is_in_doubt = is_in_doubt or isinstance(error, NoAnswerError)
+                if isinstance(error, TransientError):
+                    continue
+                # A refusal settles nothing while an earlier attempt may yet move `head`.
+                if is_in_doubt and done_if:
+                    break
+                raise
             if answer.succeeded or any(head.value == done_if for head in answer.items):
                 return answer
             break
+        else:
+            if not is_in_doubt:
+                raise failure
         self.term.is_given_up = True
         message = "this replica no longer leads, and cannot tell if the change was made: repeat it"
         raise ControllerError(Reason.NOT_LEADER, message)
@@ -174,7 +214,7 @@ def held_store(location: Location) -> Iterator[EtcdStore]:
 
     done = threading.Event()
     with closing(Election(location)) as election, closing(EtcdStore(location)) as store:
-        if not isinstance(term := election.campaign(""), Term):
+        if not isinstance(term := with_retries(lambda: election.campaign("")), Term):
             message = f"{term or 'another controller'} is using the store: stop every replica first"
             raise ControllerError(Reason.STORE_FAILED, message)
         store.term = term
