@@ -1,8 +1,8 @@
-"""Account for 131,072 flows, period after period, on generated reports.
+"""Account for 131,072 flows, interval after interval, on generated reports.
 
-A period's work is timed from the bytes of the switches' two rounds of meter replies to the
+An interval's work is timed from the bytes of the switches' two rounds of meter replies to the
 verdict, the history, the archive and the metrics. Sockets and generating the replies are left out.
-Run from the repository's root: python -m benchmarks.accounting [PERIODS [LEAVES]]
+Run from the repository's root: python -m benchmarks.accounting [INTERVALS [LEAVES]]
 """
 
 import gc
@@ -27,7 +27,7 @@ from aidc_flowctl.accounting.figures import Column, Kind
 from aidc_flowctl.accounting.health import Health
 from aidc_flowctl.accounting.history import History
 from aidc_flowctl.accounting.loss import LossCalculator
-from aidc_flowctl.accounting.marking import PERIOD_SECONDS
+from aidc_flowctl.accounting.marking import INTERVAL_SECONDS
 from tests.support.cases import leaf_spine
 from tests.support.counters import Story, points_for
 
@@ -57,7 +57,7 @@ def resident_megabytes():
     return int(Path("/proc/self/statm").read_text().split()[1]) * 4096 / 1e6
 
 
-def main(periods=1000, leaves=512):
+def main(intervals=1000, leaves=512):
     gc.set_threshold(500_000, 20, 20)  # as the aidc command does
     topology = leaf_spine(leaves, NICS_PER_LEAF, SPINES)
     flows = list(paths(topology))
@@ -68,18 +68,18 @@ def main(periods=1000, leaves=512):
     story = Story(points)
     for index, path in enumerate(flows):
         story.send(path, 10_000, {path[1]: 1} if index < LOSSY_FLOWS else {})
-    each_period = {name: counts[:, 0].copy() for name, counts in story.counts.items()}
+    each_interval = {name: counts[:, 0].copy() for name, counts in story.counts.items()}
     story = Story(points)
-    story.period()
+    story.interval()
 
     events, counters = EventLog(), story.loss.counters
     causes, health, history, archive = Causes(), Health(topology), History(), Archive({}, events)
-    metrics = Metrics(events, SimpleNamespace(counting=each_period, reports=Counter()))
+    metrics = Metrics(events, SimpleNamespace(counting=each_interval, reports=Counter()))
     seconds, memory, lost, full_at = [], [], Counter(), None
-    for period in range(periods + 1):
-        for name, counts in each_period.items():
+    for interval in range(intervals + 1):
+        for name, counts in each_interval.items():
             story.counts[name][:, story.colour] += counts
-        replies = {name: reply(story.totals(name)) for name in each_period}
+        replies = {name: reply(story.totals(name)) for name in each_interval}
         began = time.process_time()
         for _ in range(2):
             number = counters.begin_round()
@@ -94,25 +94,29 @@ def main(periods=1000, leaves=512):
         history.add(figures)
         archive.add(figures)
         metrics.add(figures, topology, 0)
-        if period % 5 == 0:
+        if interval % 5 == 0:
             archive.take_writes()
         seconds.append(time.process_time() - began)
         memory.append(resident_megabytes())
-        if full_at is None and len(history.entries) <= period:
-            full_at = period
+        if full_at is None and len(history.entries) <= interval:
+            full_at = interval
         lost.update({k: int(figures.tables[k].values[Column.LOST].sum()) for k in Kind})
 
-    assert lost[Kind.LINKS] == lost[Kind.FLOWS] == LOSSY_FLOWS * periods, lost
+    assert lost[Kind.LINKS] == lost[Kind.FLOWS] == LOSSY_FLOWS * intervals, lost
     counted = len(figures.tables[Kind.FLOWS].keys)
-    print(f"{counted:,} flows, {len(each_period)} switches, {periods:,} periods; loss is exact")
+    print(
+        f"{counted:,} flows, {len(each_interval)} switches, {intervals:,} intervals; loss is exact"
+    )
     print(f"placing all counters, as after a change of plan: {layout_seconds:.1f} s of CPU")
-    print(f"CPU for a period: median {statistics.median(seconds):.3f} s, most {max(seconds):.3f} s")
-    if full_at is None or periods < full_at + 5:
-        sys.exit("too few periods to fill history, so memory cannot be judged")
+    print(
+        f"CPU for an interval: median {statistics.median(seconds):.3f} s, most {max(seconds):.3f} s"
+    )
+    if full_at is None or intervals < full_at + 5:
+        sys.exit("too few intervals to fill history, so memory cannot be judged")
     peaks = [max(part) for part in np.array_split(memory[full_at:], 5)]
-    print(f"history is full after {full_at} periods; then peak resident MB, by fifths:", end=" ")
+    print(f"history is full after {full_at} intervals; then peak resident MB, by fifths:", end=" ")
     print(*(f"{size:.0f}" for size in peaks))
-    return max(seconds) < PERIOD_SECONDS and peaks[-1] < 1.05 * peaks[0]
+    return max(seconds) < INTERVAL_SECONDS and peaks[-1] < 1.05 * peaks[0]
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ LARGE = Path(__file__).parent.parent / "examples" / "large"
 
 
 def history(snapshot):
-    graph = snapshot.atlas.graph
+    graph = snapshot.indexed.graph
     flows = {(f.src, f.dst, f.job, *f.path) for p in snapshot.plans.values() for f in p.flows}
     keys = dict.fromkeys(Kind, ()) | {
         Kind.LINKS: tuple((graph.ports[arc],) for arc in np.flatnonzero(graph.inner)),
@@ -57,11 +57,11 @@ def main():
     job = load_job(LARGE / "llama3-405b.yaml")
     plan = planning.plan(topology, [expand(topology, job)])
     snapshot = timed("index the fabric and the plan", lambda: plan_snapshot(topology, plan))
-    entries, arcs = history(snapshot), Arcs(snapshot.atlas)
+    entries, arcs = history(snapshot), Arcs(snapshot.indexed)
 
     def update(opened, ref):
         fresh = replace(snapshot, measured=Measured(arcs, entries, entries[-1].end))
-        scene = fresh.atlas.scene(opened)
+        scene = fresh.indexed.scene(opened)
         return json.dumps([overview(fresh), drawing(fresh, scene), detail(fresh, scene, ref)])
 
     flow = plan.flows[-1]

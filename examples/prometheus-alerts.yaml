@@ -40,4 +40,4 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "The controller has closed no period for a minute."
+          summary: "The controller has closed no interval for a minute."

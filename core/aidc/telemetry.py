@@ -122,6 +122,7 @@ class Discovered:
 @dataclass(frozen=True, slots=True)
 class Accounting:
     period: float
+    """The marking interval, in seconds."""
     counting: bool = False
     uncounted_switches: tuple[str, ...] = ()
     counted_flows: int = 0

@@ -54,7 +54,7 @@ class TelemetryClient:
         return [from_message(step, Loss) for step in steps]
 
     def watch_loss(self, limit: int = 0, timeout: float | None = None) -> Iterator[Loss]:
-        """Each period as it closes."""
+        """Each interval as it closes."""
         request = api.WatchLossRequest(limit=limit)
         for answer in self._client.stream(self._stub.WatchLoss, request, timeout):
             yield from_message(answer.loss, Loss)

@@ -251,13 +251,13 @@ class Lab:
 
     @property
     def _can_account(self) -> bool:
-        """A packet that waits in a queue for a whole period would be reported as lost."""
-        from aidc_flowctl.accounting.marking import PERIOD_SECONDS
+        """A packet that waits in a queue for a whole interval would be reported as lost."""
+        from aidc_flowctl.accounting.marking import INTERVAL_SECONDS
 
-        return self.layout.settings.queue_seconds < PERIOD_SECONDS
+        return self.layout.settings.queue_seconds < INTERVAL_SECONDS
 
     def _await_counting(self, deadline: float) -> None:
-        """Counters that are first read at zero make the very first period known."""
+        """Counters that are first read at zero make the very first interval known."""
         from aidc.telemetry_client import TelemetryClient
 
         while not (found := TelemetryClient(self.client).accounting()).counting:

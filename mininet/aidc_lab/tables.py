@@ -18,7 +18,7 @@ _PAIR_RULE = re.compile(r"n_packets=(\d+).*nw_src=([\d.]+),nw_dst=([\d.]+)[, ]")
 
 
 def forwarding_rules(lab: Lab, switch: str, *options: str) -> list[str]:
-    """All but those that colour and count, which change with every period."""
+    """All but those that colour and count, which change with every interval."""
     rules = lab.ofctl(switch, "dump-flows", *options).splitlines()
     return [rule for rule in rules if f"cookie={COUNTING_COOKIE:#x}" not in rule]
 

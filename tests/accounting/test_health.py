@@ -20,8 +20,8 @@ FIBRE, FAR_END = FIRST[3], TOPOLOGY.peer(FIRST[3])
 def lossy(packets, lost, causes=None, cut=()):
     story = started(FIRST)
     story.send(FIRST, packets, {FIBRE: lost})
-    story.period()
-    figures = story.period()
+    story.interval()
+    figures = story.interval()
     (causes or Causes()).explain(figures.tables[Kind.LINKS], figures.start, figures.end, cut)
     return figures
 
@@ -80,16 +80,16 @@ def test_congestion_is_told_and_is_never_a_fault():
 @pytest.mark.parametrize(("pace", "named"), [(200, [SECOND[0]]), (800, [])])
 def test_a_nic_far_behind_its_job_is_a_straggler(pace, named):
     story, judge, found = started(FIRST, SECOND, BACK), health.Health(TOPOLOGY), []
-    for _ in range(2 * health.STRAGGLER_PERIODS):
+    for _ in range(2 * health.STRAGGLER_INTERVALS):
         for path, packets in ((FIRST, 1000), (BACK, 1000), (SECOND, pace)):
             story.send(path, packets)
-        found += judge.judge(story.period(), story.points.routes).findings
+        found += judge.judge(story.interval(), story.points.routes).findings
     assert [finding[:2] for finding in found] == [("straggler", nic) for nic in named]
 
 
 def timed(topology, *milliseconds):
-    """A period in which packets took so long over the fibre, by the two ends' clocks."""
-    delays, figures = Delays(topology), started(FIRST).period()
+    """An interval in which packets took so long over the fibre, by the two ends' clocks."""
+    delays, figures = Delays(topology), started(FIRST).interval()
     for digest, taken in enumerate(milliseconds):
         for port, leaving, time in (
             ("a-g0:1", False, 0),
@@ -138,18 +138,18 @@ def test_switches_choose_the_same_packets_whatever_a_hop_alters():
 
 def test_a_link_flaps_only_if_it_goes_down_often():
     seldom, often = damping.Record(), damping.Record()
-    assert not any(seldom.went_down(period) for period in range(0, 200, 20))
-    assert [often.went_down(period) for period in (0, 5, 10)] == [False, False, True]
+    assert not any(seldom.went_down(interval) for interval in range(0, 200, 20))
+    assert [often.went_down(interval) for interval in (0, 5, 10)] == [False, False, True]
 
 
 def test_each_relapse_doubles_the_quarantine_and_a_bad_probe_starts_it_again():
-    record, clean = damping.Record(), damping.CLEAN_PERIODS
+    record, clean = damping.Record(), damping.CLEAN_INTERVALS
     assert record.quarantine(0) == clean
     probes = [True] * (clean - 1) + [False] + [True] * (clean - 1) + [None]
     assert not any(record.probed(1, probe) for probe in probes)
     assert record.probed(40, True)
     assert record.quarantine(50) == 2 * clean
-    assert record.quarantine(40 + damping.FORGIVE_PERIODS) == clean
+    assert record.quarantine(40 + damping.FORGIVE_INTERVALS) == clean
 
 
 def test_lldp_is_what_scapy_reads_and_damaged_frames_name_nobody():

@@ -22,17 +22,17 @@ from tests.support.counters import FIRST, MOVED, TOPOLOGY, Story, column, points
 FIBRE = FIRST[3]
 
 
-def periods(count, seconds=1):
+def intervals(count, seconds=1):
     """In each, the fibre loses one packet."""
     story = started(FIRST)
     story.send(FIRST, 100, {FIBRE: 1})
-    tables = story.periods(2).tables
+    tables = story.intervals(2).tables
     return [Figures(n * seconds, (n + 1) * seconds, tables) for n in range(count)]
 
 
 def test_history_grows_coarser_and_loses_nothing():
     kept = history.History()
-    for figures in periods(1500):
+    for figures in intervals(1500):
         kept.add(figures)
     assert len(kept.entries) == history.MAX_ENTRIES
     assert column(reduce(add, kept.entries), Kind.LINKS) == {FIBRE: 1500}
@@ -41,7 +41,7 @@ def test_history_grows_coarser_and_loses_nothing():
 
 def test_history_keeps_to_its_size_and_its_day():
     small, long = history.History(max_bytes=20_000), history.History()
-    for figures in periods(100, seconds=3600):
+    for figures in intervals(100, seconds=3600):
         small.add(figures)
         long.add(figures)
     assert sum(entry.bytes for entry in small.entries) <= 20_000
@@ -51,7 +51,7 @@ def test_history_keeps_to_its_size_and_its_day():
 def test_the_store_holds_a_ring_of_minutes_and_events_and_damage_is_left_out():
     events, store = EventLog(), {}
     archive = Archive(store, events)
-    for figures in periods(4 * MINUTES, seconds=30):
+    for figures in intervals(4 * MINUTES, seconds=30):
         archive.add(figures)
         for _ in range(10):
             events.add("congestion", FIBRE, "full", ["job"])
@@ -69,9 +69,9 @@ def test_the_store_holds_a_ring_of_minutes_and_events_and_damage_is_left_out():
 def test_a_trace_of_the_past_has_the_path_and_the_loss_of_that_time():
     story, pair = started(FIRST), (FIRST[0], "b-h0:eth0")
     story.send(FIRST, 100, {FIBRE: 4})
-    entries = [story.periods(2)]
+    entries = [story.intervals(2)]
     story.move_to(points_for(TOPOLOGY, [MOVED], earlier=story.points))
-    entries.append(story.periods(2))
+    entries.append(story.intervals(2))
 
     assert queries.path_of(TOPOLOGY, None, entries, [], pair)[0] == MOVED
     path, source = queries.path_of(TOPOLOGY, None, entries[:1], [], pair)
@@ -91,7 +91,7 @@ def exported(topology, figures):
 
 def test_metrics_name_only_so_many_ports_and_still_add_up():
     topology = leaf_spine(leaves=40, hosts_per_leaf=1, spines=16)
-    figures = Story(points_for(topology, [])).period()
+    figures = Story(points_for(topology, [])).interval()
     links = figures.tables[Kind.LINKS]
     links.values[Column.LOST] = links.values[Column.SILENT] = 2
     samples = exported(topology, figures)["aidc_link_lost_packets"].samples
@@ -101,7 +101,7 @@ def test_metrics_name_only_so_many_ports_and_still_add_up():
 
 def test_the_example_alerts_use_metrics_that_exist(examples):
     (group,) = yaml.safe_load((examples / "prometheus-alerts.yaml").read_text())["groups"]
-    families = exported(TOPOLOGY, periods(1)[0]).values()
+    families = exported(TOPOLOGY, intervals(1)[0]).values()
     names = {f.name + "_total" * (f.type == "counter") for f in families}
     for rule in group["rules"]:
         used = set(re.findall(r"aidc_\w+", rule["expr"]))

@@ -34,7 +34,7 @@ def test_loss_is_put_on_its_link_and_direction(port, lost):
     story = started(FIRST, BACK)
     story.send(FIRST, 1000, {port: lost})
     story.send(BACK, 500)
-    total = story.periods(2)
+    total = story.intervals(2)
     assert column(total, Kind.LINKS) == {port: lost}
     assert column(total, Kind.LINKS, Column.LOST_BYTES) == {port: lost * SIZE}
     assert column(total, Kind.FLOWS) == {FIRST[0]: lost}
@@ -45,30 +45,30 @@ def test_loss_is_put_on_its_link_and_direction(port, lost):
 def test_a_switch_that_swallows_packets_is_named_and_no_link_is():
     story = started(FIRST)
     story.send(FIRST, 1000, {"a-g0": 5})
-    total = story.periods(2)
+    total = story.intervals(2)
     assert (column(total, Kind.SWITCHES), column(total, Kind.LINKS)) == ({"a-g0": 5}, {})
 
 
 def test_packets_in_flight_at_a_flip_are_not_lost():
     story = started(FIRST)
     story.send(FIRST, 40, hops=slice(3))
-    first = story.period()
+    first = story.interval()
     story.send(FIRST, 40, hops=slice(3, None), colour=1 - story.colour)
-    total = first + story.period()
+    total = first + story.interval()
     assert column(total, Kind.LINKS) == column(total, Kind.LINKS, Column.UNKNOWN) == {}
     assert column(total, Kind.FLOWS, Column.PACKETS) == {FIRST[0]: 40}
 
 
-def test_packets_that_come_after_the_first_reading_make_the_period_unknown():
+def test_packets_that_come_after_the_first_reading_make_the_interval_unknown():
     story = started(FIRST)
     story.send(FIRST, 40, hops=slice(3))
-    story.period()
+    story.interval()
     story.round()
     story.send(FIRST, 40, hops=slice(3, None), colour=1 - story.colour)
     story.round()
     late = story.flip()
     assert column(late, Kind.LINKS, Column.UNKNOWN).keys() == set(FIRST[3:5])
-    total = late + story.periods(2)
+    total = late + story.intervals(2)
     assert column(total, Kind.LINKS) == {}
     assert column(total, Kind.LINKS, Column.PACKETS) == dict.fromkeys(FIRST[1:-1], 40)
 
@@ -78,7 +78,7 @@ def test_a_flow_stays_exact_across_a_reroute():
     story.send(FIRST, 300, {FIRST[3]: 2})
     story.move_to(points_for(TOPOLOGY, [MOVED], earlier=story.points))
     story.send(MOVED, 200, {MOVED[1]: 3})
-    total = story.periods(2)
+    total = story.intervals(2)
     assert column(total, Kind.FLOWS, Column.UNKNOWN) == {}
     assert column(total, Kind.FLOWS, Column.PACKETS) == {FIRST[0]: 500}
     assert column(total, Kind.FLOWS) == {FIRST[0]: 5}
@@ -88,18 +88,18 @@ def test_a_flow_stays_exact_across_a_reroute():
 def test_a_late_report_is_a_gap_and_its_loss_is_told_later():
     story = started(FIRST)
     story.send(FIRST, 1000, {FIRST[3]: 9})
-    story.period()
-    gap = story.period(lambda reports: [r for r in reports if r.switch != "otn0"])
+    story.interval()
+    gap = story.interval(lambda reports: [r for r in reports if r.switch != "otn0"])
     assert column(gap, Kind.LINKS) == {}
     assert column(gap, Kind.LINKS, Column.UNKNOWN)[FIRST[3]] == 1
-    assert column(story.periods(2), Kind.LINKS) == {FIRST[3]: 9}
+    assert column(story.intervals(2), Kind.LINKS) == {FIRST[3]: 9}
 
 
 @pytest.mark.parametrize("mishap", ["reset", "wrap", "restart"])
 def test_counters_that_start_again_show_neither_loss_nor_health(mishap):
     story = started(FIRST)
     story.send(FIRST, 1000)
-    story.periods(2)
+    story.intervals(2)
     story.send(FIRST, 1000)
     if mishap == "wrap":
         story.counts["otn0"] %= 1500
@@ -109,13 +109,13 @@ def test_counters_that_start_again_show_neither_loss_nor_health(mishap):
         # By the next reading it has passed its old counts, so only its epoch tells.
         story.epochs["otn0"] += 1
         story.send(FIRST, 5000)
-    earlier, gap = story.period(), story.period()
+    earlier, gap = story.interval(), story.interval()
     assert column(earlier + gap, Kind.LINKS) == column(earlier + gap, Kind.FLOWS) == {}
     assert FIRST[3] not in column(gap, Kind.LINKS, Column.KNOWN)
 
-    story.periods(2)
+    story.intervals(2)
     story.send(FIRST, 1000, {FIRST[3]: 4})
-    assert column(story.periods(2), Kind.LINKS) == {FIRST[3]: 4}
+    assert column(story.intervals(2), Kind.LINKS) == {FIRST[3]: 4}
 
 
 def _with(report, counts):
@@ -162,14 +162,14 @@ def _totals_despite(mishaps, random):
         random.shuffle(delivered)
         return delivered
 
-    total = story.period()
+    total = story.interval()
     for _ in range(8):
         path = random.choice([FIRST, SECOND])
         drops = {random.choice(path[1:-1]): random.randrange(1, 20)}
         story.send(path, 100, drops)
         lost.update(drops)
-        total += story.period(post)
-    return total + story.periods(3), lost
+        total += story.interval(post)
+    return total + story.intervals(3), lost
 
 
 @given(st.randoms(use_true_random=True))
@@ -203,9 +203,9 @@ def test_flows_are_counted_at_the_ends_and_the_top_and_a_suspect_at_every_hop():
     pair = FIRST[0], TOPOLOGY.peer(FIRST[-1])
     assert points_for(TOPOLOGY, [FIRST]).counting(pair) == ["a-l0", "a-g0", "otn0", "b-g0"]
     story = Story(points_for(TOPOLOGY, [FIRST], suspects=[pair]))
-    story.period()
+    story.interval()
     story.send(FIRST, 100, {FIRST[2]: 6})
-    hops = story.periods(2).tables[Kind.HOPS].having(Column.LOST)
+    hops = story.intervals(2).tables[Kind.HOPS].having(Column.LOST)
     assert [(key[2:4], row[Column.LOST]) for key, row in hops] == [(("a-s0", "a-g0"), 6)]
 
 
@@ -220,8 +220,8 @@ def test_flow_counters_keep_to_the_rule_budget(room):
 
 def test_traffic_of_no_job_is_found_and_acknowledgements_are_not():
     story = started(FIRST)
-    story.periods(2)
+    story.intervals(2)
     story.send(FIRST, 100)
     story.send(SECOND, 30)
     story.send(BACK, 100, size=66)
-    assert column(story.periods(2), Kind.EDGES, Column.UNANNOUNCED) == {SECOND[0]: 30}
+    assert column(story.intervals(2), Kind.EDGES, Column.UNANNOUNCED) == {SECOND[0]: 30}

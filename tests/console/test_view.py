@@ -10,9 +10,9 @@ from aidc.formats import load_jobs
 from aidc.plan import Plan, Summary
 from aidc_controller.web.export import plan_snapshot
 from aidc_controller.web.view.areas import ROW_BOXES
-from aidc_controller.web.view.atlas import Atlas
 from aidc_controller.web.view.details import detail
 from aidc_controller.web.view.drawing import drawing
+from aidc_controller.web.view.indexed import IndexedTopology
 from aidc_controller.web.view.measured import Arcs, Measured
 from aidc_controller.web.view.throttling import throttling
 from aidc_flowctl.accounting.figures import Column, Figures, Kind, Table
@@ -28,25 +28,25 @@ def test_the_loads_on_the_map_are_the_planners(two_sites, examples, failed):
     snapshot = plan_snapshot(topology, plan)
     assert snapshot.load.max() == pytest.approx(plan.summary.max_load_until_bound)
     for tier in plan.summary.tiers:
-        assert snapshot.load[snapshot.atlas.arc[tier.busiest]] == pytest.approx(tier.max_load)
+        assert snapshot.load[snapshot.indexed.arc[tier.busiest]] == pytest.approx(tier.max_load)
 
 
 def test_every_area_of_a_large_fabric_holds_each_node_once_and_fits(large):
-    atlas, shown_alone = large.atlas, set()
-    for area in atlas.areas.trail:
-        boxes = atlas.areas.fold(area)
-        assert sorted(n.name for box in boxes for n in box.nodes) == sorted(atlas.topology.node)
+    indexed, shown_alone = large.indexed, set()
+    for area in indexed.areas.trail:
+        boxes = indexed.areas.fold(area)
+        assert sorted(n.name for box in boxes for n in box.nodes) == sorted(indexed.topology.node)
         rows = Counter((box.nodes[0].site, box.nodes[0].role) for box in boxes)
         assert max(rows.values()) <= ROW_BOXES + 3
         shown_alone |= {box.key for box in boxes if len(box.nodes) == 1}
-    assert shown_alone == atlas.topology.node.keys()
+    assert shown_alone == indexed.topology.node.keys()
 
 
 def test_one_bad_link_among_thousands_shows_on_the_folded_map(large):
     [path] = large.plans["copy"].paths
     figures = _figures(0, 1, {path[1]: (1000, 50)})
-    snapshot = replace(large, measured=Measured(Arcs(large.atlas), [figures], now=1))
-    scene = large.atlas.scene("")
+    snapshot = replace(large, measured=Measured(Arcs(large.indexed), [figures], now=1))
+    scene = large.indexed.scene("")
     [bundle] = (each for each in drawing(snapshot, scene)["bundles"] if any(each["loss"]))
     assert (bundle["links"], set(bundle["loss"])) == (2048, {0.05, None})
     worst = detail(snapshot, scene, bundle["ref"])["tables"][0]["rows"][0]
@@ -55,10 +55,10 @@ def test_one_bad_link_among_thousands_shows_on_the_folded_map(large):
 
 
 def test_what_was_not_measured_is_not_shown_as_zero(two_sites):
-    atlas = Atlas(two_sites)
+    indexed = IndexedTopology(two_sites)
     entries = [_figures(n, n + 1, {"a-l0:3": (100, 0), "gone:1": (9, 9)}) for n in range(5)]
-    fresh, stale = (Measured(Arcs(atlas), entries, now) for now in (6, 600))
-    arc = atlas.arc["a-l0:3"]
+    fresh, stale = (Measured(Arcs(indexed), entries, now) for now in (6, 600))
+    arc = indexed.arc["a-l0:3"]
     assert (fresh.traffic[arc], fresh.lost[arc]) == (8 * 100 * 1000, 0)
     assert np.isnan(np.delete(fresh.traffic, arc)).all()
     assert np.isnan(np.delete(fresh.lost, arc)).all()

@@ -76,14 +76,14 @@ class Story:
         counters.end_round()
         self.loss.note()
 
-    def period(self, post=lambda reports: reports):
-        """The figures of the period before this one."""
+    def interval(self, post=lambda reports: reports):
+        """The figures of the interval before this one."""
         self.round(post)
         self.round(post)
         return self.flip()
 
-    def periods(self, count):
-        return reduce(add, (self.period() for _ in range(count)))
+    def intervals(self, count):
+        return reduce(add, (self.interval() for _ in range(count)))
 
     def flip(self):
         self.colour, self.time = 1 - self.colour, self.time + 1
@@ -93,7 +93,7 @@ class Story:
 def started(*paths):
     """With these flows announced, and every counter read once."""
     story = Story(points_for(TOPOLOGY, paths))
-    story.period()
+    story.interval()
     return story
 
 

@@ -8,7 +8,7 @@ import pytest
 from aidc.domains import levels
 from aidc.prediction import Conditions
 from aidc.topology import node_of
-from aidc_controller.web.view.atlas import Atlas
+from aidc_controller.web.view.indexed import IndexedTopology
 from aidc_controller.web.view.planned import JobPlan
 from aidc_te.compare import compare
 from aidc_te.endpoints import Ranker
@@ -59,11 +59,11 @@ def test_phases_take_turns_and_jobs_add_up():
 @pytest.mark.parametrize("seed", range(8))
 def test_the_planner_the_console_and_endpoints_agree_on_any_fabric(seed):
     topology, _, made, expected = case(seed)
-    atlas, shown = Atlas(topology), np.zeros(2 * len(topology.links))
+    indexed, shown = IndexedTopology(topology), np.zeros(2 * len(topology.links))
     for name in {flow.job for flow in made.flows}:
-        view = JobPlan(atlas, [flow for flow in made.flows if flow.job == name], is_live=False)
+        view = JobPlan(indexed, [flow for flow in made.flows if flow.job == name], is_live=False)
         shown[view.arcs] += view.demand
-    assert by_port(atlas.graph, shown) == pytest.approx(expected)
+    assert by_port(indexed.graph, shown) == pytest.approx(expected)
 
     ranker = Ranker(Routes(topology), made.flows[::-1])
     for flow in made.flows:

@@ -23,7 +23,7 @@ def loss(
     last: Last = "600s",  # type: ignore[assignment]
     at: At = None,
     wait: Annotated[
-        bool, typer.Option(help="First wait up to two periods, for the packets sent just now.")
+        bool, typer.Option(help="First wait up to two intervals, for the packets sent just now.")
     ] = True,
     server: Server = DEFAULT_SERVER,
     output: Output = Format.TEXT,
@@ -51,7 +51,7 @@ def _print_loss(found: "Loss") -> None:
         print()
         columns = ["packets", "traffic", "lost", "silent", "congestion", "since", "delay"]
         print_table(
-            ["port", "to", *columns, "unknown periods"],
+            ["port", "to", *columns, "unknown intervals"],
             (
                 [
                     *(k.port, k.peer, f"{k.packets:,}", SIZE.format(k.bytes), lost_text(k)),

@@ -28,7 +28,7 @@ from aidc_controller.state.revision import Revisions
 from aidc_controller.state.stored import State
 from aidc_controller.telemetry import queries
 from aidc_flowctl.accounting.history import History
-from aidc_flowctl.accounting.marking import PERIOD_SECONDS
+from aidc_flowctl.accounting.marking import INTERVAL_SECONDS
 from aidc_te.endpoints import Ranker, Readings
 
 MEASURED_SECONDS = 5.0
@@ -99,7 +99,7 @@ class SchedulingService:
         seen = queries.of_ports(topology, entries, ports)
         known = [link for link in (*seen.links, *seen.edges) if link.known_periods]
         return Readings(
-            {k.port: 8 * k.bytes / (k.known_periods * PERIOD_SECONDS) for k in known},
+            {k.port: 8 * k.bytes / (k.known_periods * INTERVAL_SECONDS) for k in known},
             {k.port: k.delay_seconds for k in seen.links if k.delay_seconds is not None},
         )
 

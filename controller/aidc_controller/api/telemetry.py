@@ -20,13 +20,13 @@ from aidc_controller.api.errors import refusals
 from aidc_controller.telemetry import queries
 from aidc_controller.telemetry.telemetry import Telemetry
 from aidc_flowctl.accounting.delay import Journey
-from aidc_flowctl.accounting.marking import PERIOD_SECONDS
+from aidc_flowctl.accounting.marking import INTERVAL_SECONDS
 from aidc_flowctl.accounting.stamps import MAX_STAMPS, Stamp
 
 DEFAULT_LIMIT = 10_000
 DEFAULT_CAPACITY = 400e9
 MAX_CHARTED_PORTS = 100
-MAX_WAIT_SECONDS = 10 * PERIOD_SECONDS
+MAX_WAIT_SECONDS = 10 * INTERVAL_SECONDS
 
 
 class TelemetryService:

@@ -4,7 +4,7 @@
 
 Invariants:
 - The controller flips, and only after it has read. So no switch needs a clock, and a controller
-  that is slow or dead makes a period long, never wrong.
+  that is slow or dead makes an interval long, never wrong.
 - A fabric without traffic rests on the first colour, and nothing is written to it.
 - A switch is read only in a round in which it holds the present counters.
 - A switch has one request under way. One that outlasts PATIENCE_SECONDS holds up no other.
@@ -36,13 +36,13 @@ from aidc_flowctl.accounting.counters import Report
 from aidc_flowctl.accounting.delay import Delays
 from aidc_flowctl.accounting.figures import Column, Figures, Kind
 from aidc_flowctl.accounting.loss import LossCalculator
-from aidc_flowctl.accounting.marking import PERIOD_SECONDS, Pair
+from aidc_flowctl.accounting.marking import INTERVAL_SECONDS, Pair
 
 SETTLE_SECONDS = 0.15
 """A switch's flow cache lags its rules, so a new counter may stay at zero while packets pass."""
-SUSPECT_PERIODS = 60
+SUSPECT_INTERVALS = 60
 """A flow that loses a packet is counted at every hop for this long."""
-CUT_PERIODS = 4
+CUT_INTERVALS = 4
 """What a link loses this soon after it was down is put down to that."""
 
 
@@ -52,7 +52,7 @@ class Collector:
         self.loss: LossCalculator | None = None
         self.delays: Delays | None = None
         self.causes = Causes()
-        self.period = 0
+        self.interval = 0
         self.counting: set[str] = set()
         """The switches that answered in the last round."""
         self.port_counts: dict[Port, PortCounts] = {}
@@ -81,11 +81,11 @@ class Collector:
             while True:
                 is_busy = bool(self._colour)
                 for _ in range(2):
-                    due = max(due + PERIOD_SECONDS / 2, time.monotonic() + PERIOD_SECONDS / 3)
+                    due = max(due + INTERVAL_SECONDS / 2, time.monotonic() + INTERVAL_SECONDS / 3)
                     await self._follow_plan(until=due)
                     read_at = time.time()
                     is_busy |= await self._round()
-                self.period += 1
+                self.interval += 1
                 block, began, ended = (began, ended), ended, time.time() if is_busy else read_at
                 if not (loss := self.loss):
                     continue
@@ -145,10 +145,10 @@ class Collector:
         if planner is None or planner.etag != state.topology_etag:
             planner = self._planner = await asyncio.to_thread(CounterPlanner, state)
             self.causes, self.port_counts, self._suspects, self._cut = Causes(), {}, {}, {}
-        inputs = state.revision, set(self._suspects), self.period if planner.lingering else None
+        inputs = state.revision, set(self._suspects), self.interval if planner.lingering else None
         if inputs != self._planned_for:
             self._planned_for, used = inputs, self._seat.budget_used()
-            loss = await asyncio.to_thread(planner.plan, state, used, inputs[1], self.period)
+            loss = await asyncio.to_thread(planner.plan, state, used, inputs[1], self.interval)
             if self.loss is None or self.loss.points.topology is not planner.topology:
                 self.delays, self.counting = Delays(planner.topology), set()
             self.loss = loss
@@ -178,16 +178,18 @@ class Collector:
         if self.delays:
             self.delays.fill(tables[Kind.LINKS], time.time())
         for (src, dst, *_), _ in tables[Kind.FLOWS].having(Column.LOST):
-            self._suspects[src, dst] = self.period + SUSPECT_PERIODS
-        self._suspects = {k: last for k, last in self._suspects.items() if last >= self.period}
+            self._suspects[src, dst] = self.interval + SUSPECT_INTERVALS
+        self._suspects = {k: last for k, last in self._suspects.items() if last >= self.interval}
         for listener in self.on_figures:
             await listener(Figures(start, end, tables), loss)
 
     def _note_cuts(self) -> None:
         links = self.loss.points.topology.link if self.loss else {}
         for port in self._controller.state.down_ports & links.keys():
-            self._cut |= dict.fromkeys((links[port].a, links[port].b), self.period + CUT_PERIODS)
-        self._cut = {port: last for port, last in self._cut.items() if last >= self.period}
+            self._cut |= dict.fromkeys(
+                (links[port].a, links[port].b), self.interval + CUT_INTERVALS
+            )
+        self._cut = {port: last for port, last in self._cut.items() if last >= self.interval}
 
     def colour_counters(self) -> dict[str, ColourCounter]:
         """Those of the switches that are in reach, by name."""

@@ -8,7 +8,7 @@ from aidc_controller.state.stored import State, oldest_first, topology_in
 from aidc_flowctl.accounting.loss import LossCalculator
 from aidc_flowctl.accounting.marking import Pair, Points, Route, routes_of
 
-LINGER_PERIODS = 3
+LINGER_INTERVALS = 3
 """A flow that has left the plan is counted until both of its colours have had a last reading."""
 
 
@@ -19,23 +19,23 @@ class CounterPlanner:
         self.etag = state.topology_etag
         self.topology = topology_in(state.topology)
         self.lingering: dict[Pair, int] = {}
-        """The last period of each."""
+        """The last interval of each."""
         self._shares: dict[str, Share] = {}
         self._latest: LossCalculator | None = None
 
     def plan(
-        self, state: State, used: Mapping[str, int], suspects: Collection[Pair], period: int
+        self, state: State, used: Mapping[str, int], suspects: Collection[Pair], interval: int
     ) -> LossCalculator:
         """`used` is how much of its rule budget each switch needs for the plan."""
         old = self._latest
         before = old.points if old else Points(self.topology)
         routes = self._routes(state)
         for pair in before.routes.keys() - routes.keys():
-            self.lingering.setdefault(pair, period + LINGER_PERIODS)
+            self.lingering.setdefault(pair, interval + LINGER_INTERVALS)
         self.lingering = {
             pair: last
             for pair, last in self.lingering.items()
-            if last >= period and pair not in routes
+            if last >= interval and pair not in routes
         }
         routes |= {pair: before.routes[pair] for pair in self.lingering}
         room = {s.name: s.rule_budget - used.get(s.name, 0) for s in self.topology.switches}

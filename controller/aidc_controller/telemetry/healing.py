@@ -17,15 +17,15 @@ from aidc.topology import Topology, node_of
 from aidc_controller.controller import Controller
 from aidc_controller.southbound.driver import SwitchError
 from aidc_controller.telemetry.collector import Collector
-from aidc_flowctl.accounting.damping import FLAP_PERIODS, FLAPS, Record
+from aidc_flowctl.accounting.damping import FLAP_INTERVALS, FLAPS, Record
 from aidc_flowctl.accounting.figures import Figures
 from aidc_flowctl.accounting.health import Finding, Health
 from aidc_flowctl.accounting.loss import LossCalculator
-from aidc_flowctl.accounting.marking import PERIOD_SECONDS, Tally, counter_id
+from aidc_flowctl.accounting.marking import INTERVAL_SECONDS, Tally, counter_id
 
 PROBE_BURSTS, PROBES_PER_BURST = 10, 20
-"""Each way in each period. Short bursts fit the shortest queue."""
-RETRY_PERIODS = 30
+"""Each way in each interval. Short bursts fit the shortest queue."""
+RETRY_INTERVALS = 30
 
 
 class Healer:
@@ -58,7 +58,7 @@ class Healer:
             tasks.create_task(self._act())
             while True:
                 probing = map(self._try_again, self.quarantined)
-                await asyncio.gather(asyncio.sleep(PERIOD_SECONDS), *probing)
+                await asyncio.gather(asyncio.sleep(INTERVAL_SECONDS), *probing)
 
     async def _judge(self, figures: Figures, loss: LossCalculator) -> None:
         topology = loss.points.topology
@@ -93,8 +93,8 @@ class Healer:
                 continue
             events.add("link_down", port, f"the link to {peer} is down", jobs[port] | jobs[peer])
             is_edge = port in topology.nic_index or peer in topology.nic_index
-            if self._records[port].went_down(self._collector.period) and not is_edge:
-                self._accuse(port, f"it went down {FLAPS} times in {FLAP_PERIODS} periods")
+            if self._records[port].went_down(self._collector.interval) and not is_edge:
+                self._accuse(port, f"it went down {FLAPS} times in {FLAP_INTERVALS} intervals")
         self._down = down
 
     def _accuse(self, link: Port, cause: str) -> None:
@@ -108,12 +108,12 @@ class Healer:
                 await self._quarantine(*self._accused.popitem())
 
     async def _quarantine(self, link: Port, cause: str) -> None:
-        period, events = self._collector.period, self._controller.events
+        interval, events = self._collector.interval, self._controller.events
         if not (ends := self._ends(link)) or link in self.quarantined:
             return
         if self._was_on != self.is_on:
             self._was_on, self._spared_until = self.is_on, {}
-        if self._spared_until.get(link, 0) > period:
+        if self._spared_until.get(link, 0) > interval:
             return
         jobs = set[str]().union(*self._jobs(ends).values())
         try:
@@ -121,11 +121,11 @@ class Healer:
                 raise AidcError("healing is off")
             await self._controller.drains.drain(link, cause[-400:], HEALING)
         except AidcError as error:
-            self._spared_until[link] = period + RETRY_PERIODS
+            self._spared_until[link] = interval + RETRY_INTERVALS
             events.add("quarantine_refused", link, f"{cause}, but it stays in use: {error}", jobs)
         else:
-            clean = self._records[link].quarantine(period)
-            said = f"{cause}: the link to {ends[1]} is out of use until {clean} periods are clean"
+            clean = self._records[link].quarantine(interval)
+            said = f"{cause}: the link to {ends[1]} is out of use until {clean} intervals are clean"
             events.add("quarantined", link, said, jobs)
 
     async def _try_again(self, link: Port) -> None:
@@ -133,11 +133,11 @@ class Healer:
             return
         ways = [False] if link in self._down else await asyncio.gather(*map(self._probe, ends))
         is_clean = False if False in ways else None if None in ways else True
-        if self._records[link].probed(self._collector.period, is_clean):
+        if self._records[link].probed(self._collector.interval, is_clean):
             try:
                 await self._controller.drains.undrain(link, HEALING, allow_missing=True)
             except AidcError:
-                return  # the next clean period tries again
+                return  # the next clean interval tries again
             self._controller.events.add(
                 "restored", link, "its probes all arrive: it is in use again"
             )
@@ -159,12 +159,12 @@ class Healer:
             return far.epoch, int(counts[counts[:, 0] == probes, 1].sum())
 
         try:
-            async with asyncio.timeout(3 * PERIOD_SECONDS):
+            async with asyncio.timeout(3 * INTERVAL_SECONDS):
                 epoch, before = await arrived()
                 for _ in range(PROBE_BURSTS):
                     await near.send_probes(port, PROBES_PER_BURST)
-                    await asyncio.sleep(PERIOD_SECONDS / 2 / PROBE_BURSTS)
-                await asyncio.sleep(PERIOD_SECONDS / 3)
+                    await asyncio.sleep(INTERVAL_SECONDS / 2 / PROBE_BURSTS)
+                await asyncio.sleep(INTERVAL_SECONDS / 3)
                 later_epoch, after = await arrived()
         except (SwitchError, TimeoutError):
             return None

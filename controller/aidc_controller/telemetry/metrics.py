@@ -24,7 +24,7 @@ _COUNTERS = {
     "lost_packets": (Column.LOST, "Packets that did not reach the far end, for any cause"),
     "silent_packets": (Column.SILENT, "Lost packets that no full queue or cut explains"),
     "congestion_packets": (Column.CONGESTION, "Packets dropped by the port's queue"),
-    "unknown_periods": (Column.UNKNOWN, "Periods that showed neither loss nor health"),
+    "unknown_periods": (Column.UNKNOWN, "Intervals that showed neither loss nor health"),
 }
 
 
@@ -54,7 +54,7 @@ class Metrics(Source):
         self._gauges = {
             ("quarantined_links", "Links that healing keeps out of use"): quarantined,
             ("uncounted_switches", "Switches that did not report in the last round"): uncounted,
-            ("last_period_timestamp_seconds", "When the latest closed period ended"): figures.end,
+            ("last_period_timestamp_seconds", "When the latest closed interval ended"): figures.end,
         }
 
     def text(self) -> str:
@@ -67,7 +67,7 @@ class Metrics(Source):
                 counter.add_metric([port], int(total[column]))
             yield counter
         for name, column in (("delay", Column.DELAY_NS), ("jitter", Column.JITTER_NS)):
-            meaning = f"One-way {name} in the latest period"
+            meaning = f"One-way {name} in the latest interval"
             gauge = GaugeMetricFamily(f"aidc_link_{name}_seconds", meaning, labels=["port"])
             for port, row in self._latest.items():
                 if row[Column.TIMED]:

@@ -18,7 +18,7 @@ from aidc_controller.telemetry.metrics import Metrics
 from aidc_flowctl.accounting.figures import Figures
 from aidc_flowctl.accounting.history import History
 from aidc_flowctl.accounting.loss import LossCalculator
-from aidc_flowctl.accounting.marking import PERIOD_SECONDS
+from aidc_flowctl.accounting.marking import INTERVAL_SECONDS
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +51,7 @@ class Telemetry:
         counted = len({p for pairs in loss.points.slots.values() for p in pairs}) if loss else 0
         switches = {switch.name for switch in loss.points.topology.switches} if loss else set()
         return Accounting(
-            period=PERIOD_SECONDS,
+            period=INTERVAL_SECONDS,
             counting=loss is not None and counting == switches,
             uncounted_switches=tuple(sorted(switches - counting)),
             counted_flows=counted,

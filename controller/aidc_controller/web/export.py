@@ -12,9 +12,9 @@ from aidc.topology import Topology
 from aidc.troubles import Severity, Status, Trouble
 from aidc_controller.status.troubles import plan_troubles
 from aidc_controller.web.assets import assets, content_policy
-from aidc_controller.web.view.atlas import Atlas
 from aidc_controller.web.view.details import detail
 from aidc_controller.web.view.drawing import drawing
+from aidc_controller.web.view.indexed import IndexedTopology
 from aidc_controller.web.view.measured import Arcs, Measured
 from aidc_controller.web.view.overview import overview
 from aidc_controller.web.view.parts import Ref
@@ -33,16 +33,16 @@ def plan_page(topology: Topology, plan: Plan) -> str:
 
 
 def plan_snapshot(topology: Topology, plan: Plan) -> Snapshot:
-    atlas = Atlas(topology)
+    indexed = IndexedTopology(topology)
     flows: dict[str, list[PlannedFlow]] = defaultdict(list)
     for flow in plan.flows:
         flows[flow.job].append(flow)
     faults = {lack.job: str(lack) for lack in plan.shortfalls}
     faults |= {p.job: f"no route from {p.src} to {p.dst}" for p in reversed(plan.unrouted)}
-    plans = {job: JobPlan(atlas, flows[job], is_live=False) for job in [*flows, *faults]}
+    plans = {job: JobPlan(indexed, flows[job], is_live=False) for job in [*flows, *faults]}
     degraded = (Trouble(Severity.FAULT, "job_degraded", *fault) for fault in faults.items())
     status = Status(troubles=(*degraded, *plan_troubles(plan.summary)))
-    return Snapshot(atlas, plans, plan.summary, status, Measured(Arcs(atlas)))
+    return Snapshot(indexed, plans, plan.summary, status, Measured(Arcs(indexed)))
 
 
 def page(snapshot: Snapshot, max_bytes: int = MAX_BYTES) -> str:
@@ -72,7 +72,7 @@ def _answers(snapshot: Snapshot, max_bytes: int) -> Iterator[str]:
         if (key := (opened, *ref.items())) in seen:
             continue
         seen.add(key)
-        scene = snapshot.atlas.scene(opened)
+        scene = snapshot.indexed.scene(opened)
         answer = detail(snapshot, scene, ref) or drawing(snapshot, scene)
         found = [(opened, inner) for inner in _refs(answer)]
         # A job's flows are what most readers come for.

@@ -16,9 +16,9 @@ from aidc_controller.state.stored import State, topology_in
 from aidc_controller.status.monitor import Monitor
 from aidc_controller.telemetry.telemetry import Telemetry
 from aidc_controller.web.export import page
-from aidc_controller.web.view.atlas import Atlas
 from aidc_controller.web.view.details import detail
 from aidc_controller.web.view.drawing import drawing
+from aidc_controller.web.view.indexed import IndexedTopology
 from aidc_controller.web.view.measured import Arcs, Measured
 from aidc_controller.web.view.overview import overview
 from aidc_controller.web.view.parts import ROWS, Ref
@@ -58,7 +58,7 @@ class Live:
         """The JSON of each part of the page."""
 
         def parts(snapshot: Snapshot) -> dict[str, str]:
-            scene = snapshot.atlas.scene(opened)
+            scene = snapshot.indexed.scene(opened)
             return {
                 "overview": json.dumps(overview(snapshot)),
                 "map": json.dumps(drawing(snapshot, scene)),
@@ -85,7 +85,7 @@ class Live:
             reading = self._reading
             reading.arcs.keep_only(self._telemetry.history.entries)
             snapshot = Snapshot(
-                reading.atlas,
+                reading.indexed,
                 reading.plans(state),
                 moment.summary,
                 status,
@@ -106,8 +106,8 @@ class _Reading:
 
     def __init__(self, state: State) -> None:
         self.etag = state.topology_etag
-        self.atlas = Atlas(topology_in(state.topology))
-        self.arcs = Arcs(self.atlas)
+        self.indexed = IndexedTopology(topology_in(state.topology))
+        self.arcs = Arcs(self.indexed)
         self._flows: dict[bytes, list[PlannedFlow]] = {}
         self._plans: dict[tuple[bytes, ...], JobPlan] = {}
 
@@ -121,7 +121,7 @@ class _Reading:
 
     def _plan(self, pages: tuple[bytes, ...]) -> JobPlan:
         flows = [flow for each in pages for flow in self._flows[each]]
-        return JobPlan(self.atlas, flows, is_live=True)
+        return JobPlan(self.indexed, flows, is_live=True)
 
 
 def _flows_in(data: bytes) -> list[PlannedFlow]:

@@ -57,7 +57,7 @@ class Window(_message.Message):
     end_time: _builtins.float
     """Default: now."""
     wait: _builtins.bool
-    """First wait, for up to two periods, until all that was sent before the call is accounted for."""
+    """First wait, for up to two intervals, until all that was sent before the call is accounted for."""
     def __init__(
         self,
         *,
@@ -77,7 +77,7 @@ Global___Window: _TypeAlias = Window  # noqa: Y015
 
 @_typing.final
 class LinkLoss(_message.Message):
-    """One direction of a link. Counts cover the known periods."""
+    """One direction of a link. Counts cover the known intervals."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -116,9 +116,9 @@ class LinkLoss(_message.Message):
     """Some readings were impossible, and are left out."""
     known_periods: _builtins.int
     unknown_periods: _builtins.int
-    """Periods that showed neither loss nor health."""
+    """Intervals that showed neither loss nor health."""
     first_loss_time: _builtins.float
-    """The start of the first period with a loss."""
+    """The start of the first interval with a loss."""
     def __init__(
         self,
         *,

@@ -121,7 +121,7 @@ class TelemetryServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def WatchLoss(self, request, context):
-        """Each period as it closes. A reader that is slower than that misses periods.
+        """Each interval as it closes. A reader that is slower than that misses intervals.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -38,7 +38,7 @@ class TelemetryServiceStub:
     ListLoss: _grpc.UnaryUnaryMultiCallable[_telemetry_pb2.ListLossRequest, _telemetry_pb2.ListLossResponse]
     """The same, step by step, for charts."""
     WatchLoss: _grpc.UnaryStreamMultiCallable[_telemetry_pb2.WatchLossRequest, _telemetry_pb2.WatchLossResponse]
-    """Each period as it closes. A reader that is slower than that misses periods."""
+    """Each interval as it closes. A reader that is slower than that misses intervals."""
     GetDelay: _grpc.UnaryUnaryMultiCallable[_telemetry_pb2.GetDelayRequest, _telemetry_pb2.GetDelayResponse]
     """One-way delay between two switches, of the packets that passed both."""
     GetTrace: _grpc.UnaryUnaryMultiCallable[_telemetry_pb2.GetTraceRequest, _telemetry_pb2.GetTraceResponse]
@@ -70,7 +70,7 @@ class TelemetryServiceAsyncStub(TelemetryServiceStub):
     ListLoss: _aio.UnaryUnaryMultiCallable[_telemetry_pb2.ListLossRequest, _telemetry_pb2.ListLossResponse]  # type: ignore[assignment]
     """The same, step by step, for charts."""
     WatchLoss: _aio.UnaryStreamMultiCallable[_telemetry_pb2.WatchLossRequest, _telemetry_pb2.WatchLossResponse]  # type: ignore[assignment]
-    """Each period as it closes. A reader that is slower than that misses periods."""
+    """Each interval as it closes. A reader that is slower than that misses intervals."""
     GetDelay: _aio.UnaryUnaryMultiCallable[_telemetry_pb2.GetDelayRequest, _telemetry_pb2.GetDelayResponse]  # type: ignore[assignment]
     """One-way delay between two switches, of the packets that passed both."""
     GetTrace: _aio.UnaryUnaryMultiCallable[_telemetry_pb2.GetTraceRequest, _telemetry_pb2.GetTraceResponse]  # type: ignore[assignment]
@@ -117,7 +117,7 @@ class TelemetryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _telemetry_pb2.WatchLossRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_telemetry_pb2.WatchLossResponse], _abc.AsyncIterator[_telemetry_pb2.WatchLossResponse]]:
-        """Each period as it closes. A reader that is slower than that misses periods."""
+        """Each interval as it closes. A reader that is slower than that misses intervals."""
 
     @_abc_1.abstractmethod
     def GetDelay(

@@ -9,7 +9,7 @@ from aidc_flowctl.accounting.figures import Column, Table
 
 
 class _Drops:
-    """Queues count no colours, so a drop is heard of a period or two before its block closes."""
+    """Queues count no colours, so a drop is heard of an interval or two before its block closes."""
 
     def __init__(self) -> None:
         self._last: dict[Port, int] = {}

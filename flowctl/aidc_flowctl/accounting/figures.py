@@ -14,7 +14,7 @@ Key = tuple[str, ...]
 class Column(IntEnum):
     KNOWN = 0
     UNKNOWN = 1
-    """Both count periods."""
+    """Both count intervals."""
     PACKETS = 2
     BYTES = 3
     LOST = 4
@@ -24,11 +24,11 @@ class Column(IntEnum):
     SILENT = 7
     UNANNOUNCED = 8
     TIMED = 9
-    """The periods in which the next two were measured, and over which they are summed."""
+    """The intervals in which the next two were measured, and over which they are summed."""
     DELAY_NS = 10
     JITTER_NS = 11
     IMPOSSIBLE = 12
-    """The periods whose delay only a clock offset can explain."""
+    """The intervals whose delay only a clock offset can explain."""
 
 
 COUNTED = Column.LOST_BYTES + 1

@@ -1,4 +1,4 @@
-"""What each period's figures say is wrong. A trouble is told once, not in every period it lasts."""
+"""What each interval's figures say is wrong. A trouble is reported once, when it begins."""
 
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping
@@ -17,12 +17,12 @@ from aidc_flowctl.accounting.marking import Pair, Route
 LOSS_THRESHOLD = 0.001
 LEAST_LOST = 3
 """A link is faulty past both: a stray packet is told, but is no reason to move a job."""
-MEMORY_PERIODS = 30
-"""Loss is summed over this many periods, and a trouble that stays away for as many is over."""
+MEMORY_INTERVALS = 30
+"""Loss is summed over this many intervals, and a trouble that stays away for as many is over."""
 ADDED_DELAY_SECONDS = 0.002
 ADDED_DELAY_SHARE = 0.2
-ADDED_DELAY_PERIODS = 3
-STRAGGLER_PERIODS = 10
+ADDED_DELAY_INTERVALS = 3
+STRAGGLER_INTERVALS = 10
 STRAGGLER_SHARE = 0.5
 STRAGGLER_LEAST_PACKETS = 1000
 
@@ -45,7 +45,7 @@ class Verdict:
 class Health:
     def __init__(self, topology: Topology) -> None:
         self._topology = topology
-        self._period = 0
+        self._interval = 0
         self._last_seen: dict[tuple[str, str], tuple[int, Finding]] = {}
         self._losses: dict[Port, deque[tuple[int, int]]] = {}
         self._slow: dict[Port, int] = {}
@@ -53,11 +53,11 @@ class Health:
         self._senders: _Senders | None = None
 
     def judge(self, figures: Figures, routes: Mapping[Pair, Route]) -> Verdict:
-        self._period += 1
+        self._interval += 1
         self._last_seen = {
             key: seen
             for key, seen in self._last_seen.items()
-            if self._period - seen[0] < MEMORY_PERIODS
+            if self._interval - seen[0] < MEMORY_INTERVALS
         }
         links, verdict = figures.tables[Kind.LINKS], Verdict()
         verdict.faulty.update(self._faulty(links))
@@ -68,7 +68,7 @@ class Health:
         ):
             if finding[:2] not in self._last_seen:
                 verdict.findings.append(finding)
-            self._last_seen[finding.kind, finding.subject] = self._period, finding
+            self._last_seen[finding.kind, finding.subject] = self._interval, finding
         verdict.ongoing = tuple(finding for _, finding in self._last_seen.values())
         return verdict
 
@@ -83,11 +83,11 @@ class Health:
             for (subject,), row in tables[table].having(column):
                 said = what.format(peer=peer(subject)) if table is Kind.LINKS else what
                 share = f"{row[column]:,} of {row[Column.PACKETS]:,} packets"
-                yield Finding(kind, subject, f"in one period, {share} {said}")
+                yield Finding(kind, subject, f"in one interval, {share} {said}")
 
     def _faulty(self, links: Table) -> Iterator[tuple[Port, str]]:
         for (port,), _ in links.having(Column.SILENT):
-            self._losses.setdefault(port, deque(maxlen=MEMORY_PERIODS))
+            self._losses.setdefault(port, deque(maxlen=MEMORY_INTERVALS))
         watched = [
             i for i, key in enumerate(links.keys if self._losses else ()) if key[0] in self._losses
         ]
@@ -111,7 +111,7 @@ class Health:
                 self._slow.pop(port, None)
                 continue
             self._slow[port] = self._slow.get(port, 0) + 1
-            if self._slow[port] >= ADDED_DELAY_PERIODS:
+            if self._slow[port] >= ADDED_DELAY_INTERVALS:
                 said = f"{DURATION.format(delay)}, where {DURATION.format(declared)} is declared"
                 yield Finding("added_delay", port, f"packets take {said}")
 
@@ -119,7 +119,7 @@ class Health:
         """NICs that got through far fewer iterations' worth of bytes than most in their job."""
         is_same = self._flows is not None and self._flows.keys is flows.keys
         self._flows = total = self._flows + flows if self._flows and is_same else flows
-        if self._period % STRAGGLER_PERIODS or not is_same:
+        if self._interval % STRAGGLER_INTERVALS or not is_same:
             return
         self._flows = None
         if total.values[Column.PACKETS].sum() < STRAGGLER_LEAST_PACKETS:
@@ -151,7 +151,7 @@ class _Senders:
 
     def progress(self, flows: Table) -> dict[str, dict[Port, float]]:
         """By job and NIC: the bytes sent, in iterations."""
-        counts = (flows.values[Column.KNOWN] > STRAGGLER_PERIODS / 2) & (self._planned > 0)
+        counts = (flows.values[Column.KNOWN] > STRAGGLER_INTERVALS / 2) & (self._planned > 0)
         sent, planned = (
             np.bincount(self._sender, sizes * counts).tolist()
             for sizes in (flows.values[Column.BYTES], self._planned)

@@ -1,4 +1,4 @@
-"""From rounds of reports to each period's figures, for links, switches and flows."""
+"""From rounds of reports to each interval's figures, for links, switches and flows."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -70,7 +70,7 @@ class LossCalculator:
         is_sure = self._is_nic & (announced[Column.KNOWN] == self._announced) & (self._grace == 0)
         is_excused = self._answers & (size <= ANSWER_BYTES * packets)
         edges.values[Column.UNANNOUNCED] = np.maximum(packets, 0) * (is_sure & ~is_excused)
-        # A block that is told late holds what its period did, so only a known one ends the grace.
+        # A block that is told late holds what its interval did, so only a known one ends the grace.
         self._grace -= (self._grace > 0) & (announced[Column.KNOWN] == self._announced)
 
     def _fabric_spans(self) -> Iterator[_Span]:

@@ -16,7 +16,8 @@ from aidc.fields import Port
 from aidc.plan import PlannedFlow
 from aidc.topology import Role, Topology, node_of
 
-PERIOD_SECONDS = 1.0
+INTERVAL_SECONDS = 1.0
+"""The marking interval: how long packets are given one colour before they get the other."""
 COLOURS = (0, 1)
 MAX_SLOTS = 0x10000
 

@@ -15,7 +15,7 @@ from aidc.job import Flow, Job
 from aidc.progress import Progress, silent
 from aidc.telemetry import Loss
 from aidc.telemetry_client import TelemetryClient
-from aidc_flowctl.accounting.marking import PERIOD_SECONDS
+from aidc_flowctl.accounting.marking import INTERVAL_SECONDS
 from aidc_lab import counters
 from aidc_lab.capture import capture
 from aidc_lab.directory import LabError
@@ -71,7 +71,7 @@ def run(progress: Progress = silent) -> Accounting:
         progress("delay", 0.9)
         delays = trial.delays()
         return Accounting(
-            describe(lab), PERIOD_SECONDS, tuple(cases), delays, healing, flapping, restored
+            describe(lab), INTERVAL_SECONDS, tuple(cases), delays, healing, flapping, restored
         )
 
 
@@ -96,11 +96,11 @@ class Trial:
     def totals(self) -> Loss:
         """Since the start, once a block of each colour has closed with nothing unknown."""
         now, known = time.time(), 0
-        for period in self.telemetry.watch_loss(timeout=_PATIENCE_SECONDS):
-            unknown = [k.unknown_periods for k in period.links]
-            unknown += (flow.unknown_periods for flow in period.flows)
+        for interval in self.telemetry.watch_loss(timeout=_PATIENCE_SECONDS):
+            unknown = [k.unknown_periods for k in interval.links]
+            unknown += (flow.unknown_periods for flow in interval.flows)
             known = 0 if any(unknown) else known + 1
-            if known >= 2 and period.end_time >= now:
+            if known >= 2 and interval.end_time >= now:
                 break
         return self.telemetry.loss(3600)
 

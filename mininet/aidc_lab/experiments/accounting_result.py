@@ -99,7 +99,7 @@ class Accounting:
         healing, flapping = self.healing, self.flapping
         yield (
             f"Silent loss of 1% at {healing.port} was placed at {healing.located_port} after"
-            f" {_seconds(healing.located_seconds)}, with periods of {self.period_seconds:g} s."
+            f" {_seconds(healing.located_seconds)}, with intervals of {self.period_seconds:g} s."
             f" Traffic had left the link after {_seconds(healing.left_seconds)}."
         )
         yield (

@@ -65,7 +65,7 @@ def _port_rules(points: Points, port: Port) -> Iterator[Rule]:
         actions = left, PopTag() if faces_nic else CopyClass()
         yield Rule(EGRESS, _COUNT, (IS_IPV4, _has(colour), leaves), actions)
         if faces_nic:
-            # A host that sent in an idle colour would keep every period on its path unknown.
+            # A host that sent in an idle colour would keep every interval on its path unknown.
             yield Rule(Table.MARK, _COUNT, (came, _has(colour)))
     if not faces_nic:
         # What a switch itself sent was not counted as it left, so it must stay uncoloured.

@@ -11,7 +11,7 @@ from aidc.topology import Role, node_of
 from aidc.troubles import Trouble
 from aidc.units import LENGTH, SIZE
 from aidc_controller.web.view import parts, tables
-from aidc_controller.web.view.atlas import Scene
+from aidc_controller.web.view.indexed import Scene
 from aidc_controller.web.view.measured import Point, rates
 from aidc_controller.web.view.parts import ARROW, ROWS, Cell, Json, Ref
 from aidc_controller.web.view.snapshot import Snapshot
@@ -51,7 +51,7 @@ def detail(snapshot: Snapshot, scene: Scene, ref: Ref) -> Json | None:
         table, charts = throttling(snapshot, tables.switches_of(snapshot, found.arcs))
         found.tables.insert(2, table)
         found.charts += charts
-    graph = snapshot.atlas.graph
+    graph = snapshot.indexed.graph
     ends = np.concatenate([graph.tail[found.arcs], graph.head[found.arcs]])
     return {
         "kind": found.kind,
@@ -87,7 +87,7 @@ def _job(snapshot: Snapshot, _: Scene, ref: Ref) -> _Detail:
 
 def _flow(snapshot: Snapshot, _: Scene, ref: Ref) -> _Detail:
     """All flows of a NIC pair, since they share a path unless the pair is split."""
-    arc, pair = snapshot.atlas.arc, (ref["src"], ref.get("dst", ""))
+    arc, pair = snapshot.indexed.arc, (ref["src"], ref.get("dst", ""))
     found = [
         (plan.flows[row], plan.paths[row])
         for plan in snapshot.plans.values()
@@ -108,7 +108,7 @@ def _flow(snapshot: Snapshot, _: Scene, ref: Ref) -> _Detail:
     columns = ["job", "phase", "bytes", "granted", "ceiling"]
     grants = parts.table("Granted rates", columns, (_grant(f) for f, _ in found[:ROWS]), len(found))
     lost, charts = _end_to_end(snapshot, lambda key: key[:2] == pair)
-    delay = sum(snapshot.atlas.topology.link[port].delay_seconds for port in paths[0])
+    delay = sum(snapshot.indexed.topology.link[port].delay_seconds for port in paths[0])
     facts = [("lost", lost), ("declared delay", parts.duration(delay))]
     if not all(flow.pinned for flow, _ in found):
         facts.append(("path", "left to ECMP for lack of rules: this is one that it may pick"))
@@ -146,7 +146,7 @@ def _end_to_end(snapshot: Snapshot, is_wanted: Callable[[Key], bool]) -> tuple[C
 
 
 def _link(snapshot: Snapshot, _: Scene, ref: Ref) -> _Detail:
-    port, topology = ref["link"], snapshot.atlas.topology
+    port, topology = ref["link"], snapshot.indexed.topology
     if (link := topology.link.get(port)) is None:
         raise _MissingError(f"link at {port}")
     ends = port, link.other_end(port)
@@ -155,7 +155,7 @@ def _link(snapshot: Snapshot, _: Scene, ref: Ref) -> _Detail:
         facts.append(("length", LENGTH.format(link.length)))
     facts.append(("declared delay", parts.duration(link.delay_seconds)))
     facts.append(("PFC", "on" if topology.has_pfc(link) else "off"))
-    out = np.array([snapshot.atlas.arc[port]])
+    out = np.array([snapshot.indexed.arc[port]])
     found = _two_ways(snapshot, "link", ends, out)
     found.facts = facts + _troubles_at(snapshot, [*ends, *map(node_of, ends)])
     return found
@@ -163,7 +163,7 @@ def _link(snapshot: Snapshot, _: Scene, ref: Ref) -> _Detail:
 
 def _bundle(snapshot: Snapshot, scene: Scene, ref: Ref) -> _Detail:
     first, second = (_box_number(snapshot, scene, ref.get(key, "")) for key in ("from", "to"))
-    graph = snapshot.atlas.graph
+    graph = snapshot.indexed.graph
     out = np.flatnonzero((scene.box_of[graph.tail] == first) & (scene.box_of[graph.head] == second))
     names = [f"{b.label} {b.nodes[0].role}" for b in (scene.boxes[first], scene.boxes[second])]
     found = _two_ways(snapshot, "links", names, out)
@@ -184,14 +184,14 @@ def _two_ways(snapshot: Snapshot, kind: str, names: Sequence[str], out: Ints) ->
 
 
 def _node(snapshot: Snapshot, _: Scene, ref: Ref) -> _Detail:
-    name, atlas = ref["node"], snapshot.atlas
-    if (node := atlas.topology.node.get(name)) is None:
+    name, indexed = ref["node"], snapshot.indexed
+    if (node := indexed.topology.node.get(name)) is None:
         raise _MissingError(f"node {name}")
     found = _around(snapshot, node.role, name, [name])
     found.facts += [("site", node.site)] if node.site else []
     if node.role is Role.HOST:
-        found.facts.append(("GPUs", str(atlas.topology.gpus(name))))
-    found.facts += _troubles_at(snapshot, [name, *atlas.topology.ports[name]])
+        found.facts.append(("GPUs", str(indexed.topology.gpus(name))))
+    found.facts += _troubles_at(snapshot, [name, *indexed.topology.ports[name]])
     return found
 
 
@@ -205,7 +205,7 @@ def _group(snapshot: Snapshot, scene: Scene, ref: Ref) -> _Detail:
 
 
 def _around(snapshot: Snapshot, kind: str, title: str, nodes: Sequence[str]) -> _Detail:
-    graph = snapshot.atlas.graph
+    graph = snapshot.indexed.graph
     out = np.flatnonzero(np.isin(graph.tail, [graph.number[name] for name in nodes]))
     arcs = np.union1d(out, out ^ 1)
     (sent, lost, _), (received, *_) = map(snapshot.measured.series, (out, out ^ 1))
@@ -232,12 +232,12 @@ def _found(snapshot: Snapshot, _: Scene, ref: Ref) -> _Detail:
 
 def _names(snapshot: Snapshot) -> Iterator[tuple[str, str]]:
     yield from (("job", name) for name in snapshot.plans)
-    yield from (("node", name) for name in snapshot.atlas.topology.node)
-    yield from (("link", port) for port in snapshot.atlas.arc)
+    yield from (("node", name) for name in snapshot.indexed.topology.node)
+    yield from (("link", port) for port in snapshot.indexed.arc)
 
 
 def _box_number(snapshot: Snapshot, scene: Scene, node: str) -> int:
-    if (number := snapshot.atlas.graph.number.get(node)) is None:
+    if (number := snapshot.indexed.graph.number.get(node)) is None:
         raise _MissingError(f"node {node}")
     return int(scene.box_of[number])
 

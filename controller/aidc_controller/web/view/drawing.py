@@ -8,14 +8,14 @@ from aidc.topology import node_of
 from aidc.troubles import Severity
 from aidc_controller.web.view import parts
 from aidc_controller.web.view.areas import Box
-from aidc_controller.web.view.atlas import Scene
+from aidc_controller.web.view.indexed import Scene
 from aidc_controller.web.view.parts import Json, Ref
 from aidc_controller.web.view.snapshot import Snapshot
 
 
 def drawing(snapshot: Snapshot, scene: Scene) -> Json:
-    atlas, measured = snapshot.atlas, snapshot.measured
-    arcs = np.arange(len(atlas.arc))
+    indexed, measured = snapshot.indexed, snapshot.measured
+    arcs = np.arange(len(indexed.arc))
     readings = {"load": snapshot.load, "traffic": measured.traffic, "loss": measured.loss}
     states = {"down": snapshot.is_down, "drained": snapshot.is_drained, "dark": snapshot.is_dark}
     counts = {"links": arcs} | {name: arcs[is_so] for name, is_so in states.items()}
@@ -26,7 +26,7 @@ def drawing(snapshot: Snapshot, scene: Scene) -> Json:
         name: [parts.short(value) for value in scene.worst(values).tolist()]
         for name, values in readings.items()
     }
-    graph, bundles = atlas.graph, []
+    graph, bundles = indexed.graph, []
     in_use = ~(snapshot.is_down | snapshot.is_drained | snapshot.is_dark)
     long_haul = scene.total(graph.capacity * (graph.long & in_use))[::2]
     for index, (first, second) in enumerate(scene.ends.tolist()):
@@ -41,8 +41,8 @@ def drawing(snapshot: Snapshot, scene: Scene) -> Json:
         )
     tones = dict(_tones(snapshot, scene))
     return {
-        "trail": [parts.link(a.label, {"open": a.name}) for a in atlas.areas.trail[scene.opened]],
-        "sites": atlas.topology.sites,
+        "trail": [parts.link(a.label, {"open": a.name}) for a in indexed.areas.trail[scene.opened]],
+        "sites": indexed.topology.sites,
         "boxes": [_box(box, tones.get(index)) for index, box in enumerate(scene.boxes)],
         "bundles": bundles,
     }
@@ -68,9 +68,9 @@ def _box(box: Box, tone: Severity | None) -> Json:
 
 def _tones(snapshot: Snapshot, scene: Scene) -> Iterable[tuple[int, Severity]]:
     """The worst comes last. A link's trouble shows on its bundle, unless a box hides the link."""
-    atlas = snapshot.atlas
+    indexed = snapshot.indexed
     for trouble in reversed(snapshot.status.troubles):
         subject = trouble.subject
-        is_hidden = subject in atlas.arc and scene.lane_of[atlas.arc[subject]] < 0
-        if is_hidden or (subject in atlas.topology.node and not trouble.kind.startswith("job_")):
-            yield int(scene.box_of[atlas.graph.number[node_of(subject)]]), trouble.severity
+        is_hidden = subject in indexed.arc and scene.lane_of[indexed.arc[subject]] < 0
+        if is_hidden or (subject in indexed.topology.node and not trouble.kind.startswith("job_")):
+            yield int(scene.box_of[indexed.graph.number[node_of(subject)]]), trouble.severity

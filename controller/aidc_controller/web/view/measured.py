@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from aidc_controller.web.view.atlas import NOWHERE, Atlas
+from aidc_controller.web.view.indexed import NOWHERE, IndexedTopology
 from aidc_flowctl.accounting.figures import Column, Figures, Key, Kind, Table
 from aidc_te.flows import Floats, Ints
 
@@ -20,9 +20,9 @@ Point = tuple[float, float | None]
 class Arcs:
     """The arc of each of a table's keys. Tables share their keys while a topology lasts."""
 
-    def __init__(self, atlas: Atlas) -> None:
-        self.count = len(atlas.arc)
-        self._arc = atlas.arc
+    def __init__(self, indexed: IndexedTopology) -> None:
+        self.count = len(indexed.arc)
+        self._arc = indexed.arc
         self._known: dict[int, tuple[tuple[Key, ...], Ints]] = {}
 
     def of(self, table: Table) -> Ints:
@@ -114,8 +114,8 @@ def rates(entry: Figures, values: Ints) -> tuple[float | None, float | None]:
 
 
 def _known_seconds(entry: Figures, values: Ints) -> Floats:
-    periods = np.maximum(values[Column.KNOWN] + values[Column.UNKNOWN], 1)
-    seconds: Floats = (entry.end - entry.start) * values[Column.KNOWN] / periods
+    intervals = np.maximum(values[Column.KNOWN] + values[Column.UNKNOWN], 1)
+    seconds: Floats = (entry.end - entry.start) * values[Column.KNOWN] / intervals
     return seconds
 
 

@@ -16,11 +16,11 @@ JOBS_NAMED = 5
 
 
 def overview(snapshot: Snapshot) -> Json:
-    atlas, status = snapshot.atlas, snapshot.status
+    indexed, status = snapshot.indexed, snapshot.status
     sizes = {
-        "site": max(len(atlas.topology.sites), 1),
-        "GPU": atlas.gpus,
-        "switch": len(atlas.topology.switches),
+        "site": max(len(indexed.topology.sites), 1),
+        "GPU": indexed.gpus,
+        "switch": len(indexed.topology.switches),
         "job": len(snapshot.plans),
     }
     return {
@@ -44,7 +44,7 @@ def _figures(snapshot: Snapshot) -> Iterator[tuple[str, Cell, str]]:
     if snapshot.plans:
         yield "max load", parts.load(summary.max_load), "modelled"
     if measured.entries:
-        sent = measured.traffic[snapshot.atlas.graph.nic_arc]
+        sent = measured.traffic[snapshot.indexed.graph.nic_arc]
         now = None if np.isnan(sent).all() else float(np.nansum(sent))
         yield "NICs send", parts.rate(now), "measured"
         lost = np.nansum(measured.lost) + measured.lost_in_switches
@@ -79,7 +79,7 @@ def _tiers(snapshot: Snapshot) -> Json:
 
 
 def _totals(snapshot: Snapshot) -> list[Json]:
-    graph, series = snapshot.atlas.graph, snapshot.measured.series
+    graph, series = snapshot.indexed.graph, snapshot.measured.series
     sent, long = series(graph.nic_arc)[0], series(np.flatnonzero(graph.long))[0]
     return parts.charts(
         ("Traffic", "bit/s", {"from all NICs": sent, "on long links": long}),
@@ -110,6 +110,6 @@ def _about(snapshot: Snapshot, news: Trouble | Event) -> Json:
 def _subject_ref(snapshot: Snapshot, kind: str, subject: str) -> Ref | None:
     if kind.startswith("job_"):
         return {"job": subject} if subject in snapshot.plans else None
-    if subject in snapshot.atlas.arc:
+    if subject in snapshot.indexed.arc:
         return {"link": subject}
-    return {"node": subject} if subject in snapshot.atlas.topology.node else None
+    return {"node": subject} if subject in snapshot.indexed.topology.node else None

@@ -6,20 +6,22 @@ import numpy as np
 
 from aidc.fields import Port
 from aidc.plan import PlannedFlow
-from aidc_controller.web.view.atlas import Atlas
+from aidc_controller.web.view.indexed import IndexedTopology
 from aidc_te.flows import Floats, Ints
 from aidc_te.load import planned_usage
 
 
 class JobPlan:
-    def __init__(self, atlas: Atlas, flows: Sequence[PlannedFlow], *, is_live: bool) -> None:
+    def __init__(
+        self, indexed: IndexedTopology, flows: Sequence[PlannedFlow], *, is_live: bool
+    ) -> None:
         """A live plan is shown with the paths that packets take now."""
         self.flows = flows
         self.paths: list[tuple[Port, ...]] = [f.current_path if is_live else f.path for f in flows]
-        usage, demand = planned_usage(atlas.graph, flows, self.paths)
+        usage, demand = planned_usage(indexed.graph, flows, self.paths)
         self._row, self._arc = usage.row, usage.arc
-        self.src = np.array([atlas.arc[flow.src] for flow in flows], np.int64)
-        self.dst = np.array([atlas.arc[flow.dst] for flow in flows], np.int64)
+        self.src = np.array([indexed.arc[flow.src] for flow in flows], np.int64)
+        self.dst = np.array([indexed.arc[flow.dst] for flow in flows], np.int64)
         """The arc that leaves each NIC."""
         self.phases = {name: index for index, name in enumerate({f.phase: 0 for f in flows})}
         self.rate = np.array([flow.rate_bps for flow in flows], float)

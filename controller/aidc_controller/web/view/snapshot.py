@@ -11,7 +11,7 @@ from aidc.operations import DrainStage, Operations
 from aidc.plan import Summary
 from aidc.status import JobState
 from aidc.troubles import Status
-from aidc_controller.web.view.atlas import Atlas
+from aidc_controller.web.view.indexed import IndexedTopology
 from aidc_controller.web.view.measured import Measured
 from aidc_controller.web.view.planned import JobPlan
 from aidc_te.flows import Floats, Ints
@@ -23,7 +23,7 @@ AgentCounts = tuple[float, Mapping[str, Mapping[str, int]]]
 
 @dataclass(frozen=True)
 class Snapshot:
-    atlas: Atlas
+    indexed: IndexedTopology
     plans: Mapping[str, JobPlan]
     summary: Summary
     status: Status
@@ -41,20 +41,20 @@ class Snapshot:
 
     @cached_property
     def load(self) -> Floats:
-        demand = np.zeros(len(self.atlas.arc))
+        demand = np.zeros(len(self.indexed.arc))
         for plan in self.plans.values():
             demand[plan.arcs] += plan.demand
-        return demand / self.atlas.graph.capacity
+        return demand / self.indexed.graph.capacity
 
     @cached_property
     def is_down(self) -> Bools:
-        is_up = self.atlas.graph.live | self._at(self.operations.lit_ports)
+        is_up = self.indexed.graph.live | self._at(self.operations.lit_ports)
         return (self._at(self.down_ports) | ~is_up) & ~self.is_dark
 
     @cached_property
     def is_dark(self) -> Bools:
         """Spare wavelengths that are not in use."""
-        spare = {link.a for link in self.atlas.topology.spare_links}
+        spare = {link.a for link in self.indexed.topology.spare_links}
         return self._at(spare - self.operations.lit_ports)
 
     @cached_property
@@ -73,7 +73,7 @@ class Snapshot:
         return arcs[np.lexsort((-self.load[arcs].round(6), ~out_of_use, -lost))]
 
     def _at(self, subjects: Iterable[str]) -> Bools:
-        found = np.zeros(len(self.atlas.arc), bool)
+        found = np.zeros(len(self.indexed.arc), bool)
         for subject in subjects:
-            found[self.atlas.arcs_at(subject)] = True
+            found[self.indexed.arcs_at(subject)] = True
         return found

@@ -26,7 +26,7 @@ def state_cell(snapshot: Snapshot, job: str) -> Cell:
 
 
 def arc_row(snapshot: Snapshot, arc: int) -> list[Cell]:
-    ports, measured = snapshot.atlas.graph.ports, snapshot.measured
+    ports, measured = snapshot.indexed.graph.ports, snapshot.measured
     load = parts.load(snapshot.load[arc])
     if snapshot.is_down[arc]:
         load = parts.alarming("down")
@@ -53,7 +53,7 @@ def jobs_on(snapshot: Snapshot, arcs: Ints) -> Json:
     found = []
     for name, plan in snapshot.plans.items():
         if (here := np.isin(plan.arcs, arcs)).any():
-            load = plan.demand[here] / snapshot.atlas.graph.capacity[plan.arcs[here]]
+            load = plan.demand[here] / snapshot.indexed.graph.capacity[plan.arcs[here]]
             found.append((load.max(), name, plan.granted[here].max()))
     rows = (
         [job_cell(name), state_cell(snapshot, name), parts.rate(granted), parts.load(load)]
@@ -91,6 +91,6 @@ def flows_on(snapshot: Snapshot, arcs: Ints) -> Json:
 
 
 def switches_of(snapshot: Snapshot, arcs: Ints) -> Collection[str]:
-    graph = snapshot.atlas.graph
+    graph = snapshot.indexed.graph
     numbers = np.unique(graph.tail[arcs])
     return {graph.nodes[number].name for number in numbers[numbers < graph.switches].tolist()}

@@ -1,4 +1,7 @@
-"""What follows from a topology alone. An *arc* is one direction of a link, as in `Graph`."""
+"""A topology with its links numbered, and its nodes folded into the boxes of the map.
+
+An *arc* is one direction of a link, as in `Graph`.
+"""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -43,7 +46,7 @@ class Scene:
         return np.bincount(lanes[lanes != NOWHERE], minlength=2 * len(self.ends))
 
 
-class Atlas:
+class IndexedTopology:
     def __init__(self, topology: Topology) -> None:
         self.topology = topology
         self.graph = Graph(topology)
