@@ -1,6 +1,7 @@
-"""What each kind of edit costs the controller's planner, from the edit to the changed rules.
+"""What each kind of edit costs the controller, from the edit to the OpenFlow entries that differ.
 
-Times are CPU seconds of the one process. Run from the repository's root:
+The planner's part and the reconciler's run in one process here, and times are its CPU seconds.
+Run from the repository's root:
 
     python -m benchmarks.edits        16,384 NICs in two tiers, each of which sends one flow
     python -m benchmarks.edits PODS   examples/large with that many pods a site, under Llama 3
@@ -22,6 +23,8 @@ from aidc.v1 import job_pb2, topology_pb2
 from aidc_controller.forwarding.fences import NOBODY
 from aidc_controller.planning.edits import Edit
 from aidc_controller.planning.engine import Engine
+from aidc_controller.southbound.backend import compare
+from aidc_controller.southbound.openflow.backend import OpenFlowBackend
 from aidc_controller.state.stored import State, pack, writes
 from aidc_controller.store.archive import encode
 from aidc_te.planning.warming import warm_up
@@ -38,6 +41,22 @@ class TimedEngine(Engine):
     def _plan(self, *arguments):
         made, self.planning = timed(super()._plan, *arguments)
         return made
+
+
+class Switches:
+    """What the reconciler does with an outcome, up to its first write."""
+
+    def __init__(self):
+        self._backend, self._intents, self._held = OpenFlowBackend(), {}, {}
+
+    def follow(self, outcome):
+        changed = {name: c.applied_to(self._intents[name]) for name, c in outcome.changes.items()}
+        self._intents |= (changed := outcome.intents or changed)
+        written = 0
+        for name, intent in changed.items():
+            held, self._held[name] = self._held.get(name, {}), self._backend.lower(intent)
+            written += sum(map(len, compare(held, self._held[name])))
+        return written
 
 
 def timed(call, *arguments):
@@ -90,19 +109,20 @@ def main(pods=None):
     gc.set_threshold(500_000, 20, 20)  # as the planner's process does
     print(f"{'load the kernel':26}{timed(warm_up)[1]:6.2f} s")
     edits = edits_of(*(two_sites(pods) if pods else two_tiers()))
-    engine, state, took = TimedEngine(), State(), {}
+    engine, switches, state, took = TimedEngine(), Switches(), State(), {}
     for name, edit in edits.items():
         outcome, took[name] = timed(engine.propose, state.revision, edit)
         before, state = state, outcome.state_after(state, edit)
-        rules = sum(len(c.put_rules) + len(c.delete_rules) for c in outcome.rules.values())
+        rules, lowering = timed(switches.follow, outcome)
+        took[name] += lowering
         size = len(encode(writes(before, state))) / 1e3
         times = f"{took[name]:6.2f} s, of which the plan {engine.planning:5.2f} s"
-        print(f"{name:26}{times} {rules:10,} rules {size:7,.0f} kB to etcd", flush=True)
+        print(f"{name:26}{times} {rules:10,} entries {size:7,.0f} kB to etcd", flush=True)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
     print(f"{len(state.plan().flows):,} flows; peak memory {peak:,.0f} MB", flush=True)
-    del engine, outcome
+    del engine, switches, outcome
     _, restart = timed((standby := Engine()).follow, before, NOBODY)
-    _, handing_over = timed(standby.load, state)
+    _, handing_over = timed(lambda: Switches().follow(standby.load(state)))
     print(f"{'read the state afresh':26}{restart:6.2f} s")
     print(f"{'take over, one edit behind':26}{handing_over:6.2f} s")
     raise SystemExit(took["a job of 32 flows"] > MAX_SHARE * restart)

@@ -15,6 +15,7 @@ from aidc_controller.planning.asking import QuestionQueue
 from aidc_controller.planning.reports import SwitchReports
 from aidc_controller.planning.rollout import Rollout
 from aidc_controller.planning.writer import Writer
+from aidc_controller.southbound.openflow.backend import OpenFlowBackend
 from aidc_controller.southbound.reconciler import Reconciler
 from aidc_controller.state.revision import Revisions
 from aidc_controller.state.stored import State
@@ -39,7 +40,10 @@ class Controller:
         progress = Notifier()
         self.events = events = EventLog()
         self.revisions = revisions = Revisions()
-        self.reconciler = reconciler = Reconciler(progress.notify, observe_only=observe_only)
+        backend = OpenFlowBackend()
+        self.reconciler = reconciler = Reconciler(
+            lambda _: backend, progress.notify, observe_only=observe_only
+        )
         self.writer = writer = Writer(store, revisions, reconciler, isolated)
         self.questions = QuestionQueue()
         self.reports = SwitchReports(writer, reconciler, progress)

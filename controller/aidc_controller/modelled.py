@@ -5,7 +5,7 @@ from contextlib import suppress
 from aidc.errors import AidcError
 from aidc.fields import Port
 from aidc.operations import Wavelength
-from aidc_controller.southbound.driver import SwitchEvents
+from aidc_controller.southbound.device import SwitchEvents
 from aidc_controller.southbound.openflow.model import ModelFabric
 from aidc_controller.state.revision import Revisions, Update
 

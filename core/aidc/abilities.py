@@ -21,6 +21,8 @@ class Abilities:
 
     matching: Matching = Matching.SOURCE_PORT
     routes: bool = True
-    """It takes its default routes and detours from aidc, and not from a routing protocol."""
+    """It takes its default routes from aidc, and not from a routing protocol."""
+    failover: bool = True
+    """It takes alternate next hops and detours from aidc, and turns to them when a port is down."""
     fences: bool = True
     """It can drop traffic between tenants, by the port that the traffic came in on."""

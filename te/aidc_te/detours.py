@@ -47,14 +47,14 @@ class _View:
 
 
 class Detours:
-    def __init__(self, topology: Topology) -> None:
-        self.graph = graph = Graph(topology)
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
         self._usable = graph.live & graph.inner
         self._first, self._arcs = graph.by_tail(self._usable)
         self._edges, self._column = np.unique(graph.head[graph.nic_arc], return_inverse=True)
         self._heads: list[int] = graph.head.tolist()
         self._risks = defaultdict[str, list[int]](list)
-        for index, link in enumerate(topology.links):
+        for index, link in enumerate(graph.topology.links):
             for name in link.risk_groups if self._usable[2 * index] else ():
                 self._risks[name] += (2 * index, 2 * index + 1)
         half = _halves(graph, self._edges)

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aidc_controller.southbound.driver import SwitchError
+from aidc_controller.southbound.device import SwitchError
 from aidc_controller.southbound.openflow import counting as rules
 from aidc_controller.southbound.openflow.counting import FIRST_METER
 from aidc_controller.southbound.openflow.instruments import METER_STATS, meters_in

@@ -6,10 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from os_ken.ofproto import ofproto_v1_3 as ofp
 
+from aidc_controller.forwarding.compiler import Compiler
 from aidc_controller.forwarding.prefixes import blocks, prefixes
-from aidc_controller.rules.forwarding import Forwarding
 from aidc_controller.southbound.openflow import codec
-from aidc_controller.southbound.openflow.pipeline import Pipeline, Table
 from aidc_controller.southbound.openflow.values import (
     CONTROLLER,
     Field,
@@ -29,7 +28,7 @@ addresses = st.integers(0, 2**32 - 1)
 def test_prefixes_are_the_standard_librarys(one, other):
     first, last = sorted((one, other))
     networks = summarize_address_range(IPv4Address(first), IPv4Address(last))
-    assert [*prefixes(first, last + 1)] == [(int(n[0]), n.prefixlen) for n in networks]
+    assert [*prefixes(first, last + 1)] == [*map(str, networks)]
 
 
 @given(st.dictionaries(st.integers(0, 1000), st.sampled_from("xyz")))
@@ -42,11 +41,9 @@ def test_each_address_is_in_one_block_which_is_its_switchs(switch_at):
 
 def test_a_leaf_needs_few_routes_to_other_leaves():
     topology = leaf_spine(leaves=256, hosts_per_leaf=2, spines=2)
-    forwarding, routes = Forwarding(Pipeline(topology)), Routes(topology)
-    tables = {s.name: forwarding.defaults(routes, s.name) for s in topology.switches}
-    routes = {name: [r for r in t.rules if r.table == Table.FORWARD] for name, t in tables.items()}
-    assert len(routes["a-l77"]) == 1 + 2 + 8
-    assert len(routes["a-s0"]) == 1 + 256
+    compiler, routes = Compiler(topology), Routes(topology)
+    for switch, count in (("a-l77", 2 + 8), ("a-s0", 256)):
+        assert sum(len(r.prefixes) for r in compiler.default_routes(routes, switch)) == count
 
 
 @st.composite

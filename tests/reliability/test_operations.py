@@ -71,7 +71,7 @@ async def test_rules_that_were_altered_are_repaired_unasked(tmp_path, monkeypatc
         await server.controller.rollout.status(60)
         switch = server.model.switches["a-l1"]
         before = switch.tables
-        await switch.delete_rules(list(before.rules)[::2])
+        await switch.apply([], [rule.entry() for rule in list(before.rules)[::2]])
         while switch.tables != before:
             await asyncio.sleep(0.02)
         logged = [(event.kind, event.subject) for event in server.controller.events.after(0)]

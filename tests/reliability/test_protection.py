@@ -11,11 +11,12 @@ from aidc.operations import Drain, DrainStage, Operations
 from aidc.status import ControllerError
 from aidc.topology import Topology, node_of
 from aidc.v1 import job_pb2, topology_pb2
+from aidc_controller.forwarding.compiler import DETOUR_DSCPS, Compiler
 from aidc_controller.planning.edits import Edit
 from aidc_controller.planning.engine import Engine
-from aidc_controller.rules.forwarding import DETOUR_DSCPS, Forwarding
+from aidc_controller.southbound.openflow.backend import OpenFlowBackend
 from aidc_controller.southbound.openflow.model import ModelSwitch
-from aidc_controller.southbound.openflow.pipeline import Pipeline, Priority, Table
+from aidc_controller.southbound.openflow.pipeline import Priority, Table
 from aidc_controller.southbound.reconciler import Reconciler
 from aidc_controller.state.stored import pack
 from aidc_flowctl.frames import DATA_PRIORITY
@@ -33,7 +34,8 @@ class Bench:
     def __init__(self, topology, random):
         self.topology, self.random, self.revision = topology, random, 0
         self.engine, self.progress = Engine(), asyncio.Event()
-        self.reconciler = Reconciler(self.progress.set)
+        backend = OpenFlowBackend()
+        self.reconciler = Reconciler(lambda _: backend, self.progress.set)
         self.switches = {node.name: Switch(node.datapath_id, self) for node in topology.switches}
         self.steps = []
 
@@ -59,9 +61,9 @@ class Bench:
         self.steps = []
         if outcome := self.engine.propose(self.revision, Edit(**change)):
             self.revision = outcome.revision
-            if outcome.wiring:
-                self.reconciler.rewire(outcome.wiring)
-            self.reconciler.want(outcome.revision, outcome.rules)
+            if outcome.intents:
+                self.reconciler.replace(outcome.revision, outcome.intents)
+            self.reconciler.want(outcome.revision, outcome.changes)
         async with asyncio.timeout(30):
             while self.reconciler.behind():
                 self.progress.clear()
@@ -74,17 +76,10 @@ class Switch(ModelSwitch):
         super().__init__(dpid)
         self._bench = bench
 
-    async def put_rules(self, rules):
-        await self._in_turn(super().put_rules, rules)
-
-    async def delete_rules(self, rules):
-        if rules:
-            await self._in_turn(super().delete_rules, rules)
-
-    async def _in_turn(self, write, rules):
+    async def apply(self, put, delete):
         for _ in range(self._bench.random.randrange(8)):
             await asyncio.sleep(0)
-        await write(rules)
+        await super().apply(put, delete)
         self._bench.steps.append(self._bench.tables())
 
 
@@ -191,9 +186,9 @@ def test_a_path_that_climbs_too_high_has_no_alternate_by_the_port_that_it_came_i
     """From one leaf up to a gateway and down to another: both spines are default next hops."""
     topology = FABRICS["two sites"]
     pin = Pin("a-h0:eth0", "a-h1:eth0", None, out="a-gw0:2")
-    (group,) = Forwarding(Pipeline(topology)).planned(Routes(topology), "a-gw0", [pin]).groups
-    assert group.ports == (2,)
-    assert group.exit
+    (completed,) = Compiler(topology).pins(Routes(topology), "a-gw0", [pin])
+    assert (completed.port, completed.alternates) == ("a-gw0:2", ())
+    assert completed.detour
 
 
 async def test_flows_leave_a_link_that_loses_wavelengths_and_no_others_move():

@@ -16,8 +16,8 @@ from aidc.wire import from_message
 from aidc_controller.planning.engine import Engine
 from aidc_controller.planning.worker import Worker
 from aidc_controller.server import Settings, running
+from aidc_controller.southbound.openflow.backend import OpenFlowBackend
 from aidc_controller.southbound.openflow.model import ModelFabric
-from aidc_controller.southbound.openflow.values import Tables
 from aidc_controller.state.stored import pack
 from aidc_te.routing import Routes
 from tests.support.fabrics import FABRICS, all_pairs, random_job
@@ -97,7 +97,7 @@ class Machine:
 
     async def alter_by_hand(self):
         switch = self.model.switches[self.random.choice(sorted(self.model.switches))]
-        await switch.delete_rules(sorted(switch.tables.rules, key=repr)[::3])
+        await switch.apply([], [r.entry() for r in sorted(switch.tables.rules, key=repr)[::3]])
         await self.controller.operator.verify(repair=True)
 
     async def restart(self):
@@ -117,9 +117,10 @@ class Machine:
         state, topology = self.controller.state, self.topology
         assert state.jobs.keys() == self.jobs
         tables = {name: switch.tables for name, switch in self.model.switches.items()}
-        for name, change in Engine().load(state).rules.items():
+        for name, intent in Engine().load(state).intents.items():
             if name not in self.dead:
-                assert tables[name] == Tables(set(change.put_rules), set(change.put_groups))
+                wanted = {entry.value for entry in OpenFlowBackend().lower(intent).values()}
+                assert tables[name].rules | tables[name].groups == wanted
 
         routes = Routes(topology.with_links_down(self.down()))
         joined = [pair for pair in all_pairs(topology) if routes.ecmp_path(*pair, key=0)]

@@ -3,7 +3,6 @@
 import random
 import subprocess
 import sys
-from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,11 +13,10 @@ from aidc.plan import Plan
 from aidc.topology import Role, Topology, node_of
 from aidc.v1 import job_pb2, topology_pb2
 from aidc.wire import from_message
+from aidc_controller.forwarding.compiler import Compiler
 from aidc_controller.planning.edits import Edit
 from aidc_controller.planning.engine import Engine
-from aidc_controller.rules.forwarding import Forwarding
-from aidc_controller.southbound.driver import Sample
-from aidc_controller.southbound.openflow.values import Tables
+from aidc_controller.southbound.device import Sample
 from aidc_controller.state import pages as records
 from aidc_controller.state.stored import State, pack, restore, writes
 from aidc_controller.store.archive import applied
@@ -53,19 +51,15 @@ def short_of_rules(topology):
     return Topology(tuple(nodes), topology.links)
 
 
-def tables_of(outcome):
-    return {s: Tables({*c.put_rules}, {*c.put_groups}) for s, c in outcome.rules.items()}
-
-
 @pytest.mark.parametrize("seed", range(4))
-def test_rules_and_stored_plans_after_each_edit_are_those_of_a_restart(
+def test_intents_and_stored_plans_after_each_edit_are_those_of_a_restart(
     two_sites, seed, monkeypatch
 ):
     monkeypatch.setattr(records, "PAGE_FLOWS", 3)
     topology = (two_sites, leaf_spine(leaves=4, hosts_per_leaf=3, spines=2))[seed % 2]
     topology = short_of_rules(topology) if seed // 2 % 2 else topology
     draw, engine, standby = random.Random(seed), Engine(), Engine()
-    state, stored, tables = State(), {}, defaultdict(Tables)
+    state, stored, intents = State(), {}, {}
     edit = Edit(topology=pack(topology, topology_pb2.Topology))
     while state.revision < 20:
         try:
@@ -76,11 +70,11 @@ def test_rules_and_stored_plans_after_each_edit_are_those_of_a_restart(
             before, state = state, outcome.state_after(state, edit)
             stored = applied(stored, writes(before, state))
             assert (restore(stored), stored) == (state, writes(State(), state))
-            for switch, change in outcome.rules.items():
-                tables[switch].update(change)
-            assert tables == tables_of(Engine().load(state))
+            intents |= outcome.intents or {}
+            intents |= {s: change.applied_to(intents[s]) for s, change in outcome.changes.items()}
+            assert intents == Engine().load(state).intents
             if draw.random() < 0.4:
-                assert tables == tables_of(standby.load(state))
+                assert intents == standby.load(state).intents
             flows = from_message(state.plan(), Plan).flows
             assert flows == engine._proposed.plan.flows
             assert not flows or flows == report.planned_flows(*engine._planner._made[-1].columns)
@@ -109,14 +103,14 @@ def test_a_small_job_costs_only_its_own_switches_and_pages(monkeypatch):
     for edit in (Edit(topology=pack(topology, topology_pb2.Topology)), put(large)):
         state = engine.propose(state.revision, edit).state_after(state, edit)
 
-    remade, planned = [], Forwarding.planned
+    remade, pins_of = [], Compiler.pins
 
-    def counted(forwarding, routes, switch, pins):
+    def counted(compiler, routes, switch, pins):
         remade.append(switch)
-        return planned(forwarding, routes, switch, pins)
+        return pins_of(compiler, routes, switch, pins)
 
-    monkeypatch.setattr(Forwarding, "planned", counted)
-    monkeypatch.delattr(Forwarding, "defaults")
+    monkeypatch.setattr(Compiler, "pins", counted)
+    monkeypatch.delattr(Compiler, "default_routes")
     flows, edit = engine._proposed.plan.flows, put(flows_job("small", (spare, last)))
     after = engine.propose(state.revision, edit).state_after(state, edit)
     assert {node_of(topology.peer(spare))} <= set(remade) <= after.jobs["small"].switches

@@ -9,7 +9,7 @@ import pytest
 
 from aidc.client import Client
 from aidc.status import ControllerError, NotLeaderError
-from aidc_controller.southbound.driver import SwitchError
+from aidc_controller.southbound.device import SwitchError
 from aidc_controller.southbound.openflow.listener import accepting_switches
 from aidc_controller.southbound.openflow.roles import SharedSwitch
 from aidc_controller.southbound.openflow.values import Rule
@@ -142,15 +142,15 @@ async def test_a_switch_refuses_an_earlier_generation(ovs, tmp_path):
         driver = partial(SharedSwitch, generation=lambda: asyncio.sleep(0, generation))
         return accepting_switches(f"unix:{tmp_path}/of{generation}", events, driver)
 
-    old, new, rule = Events(), Events(), Rule(0, 5, ())
+    old, new, rule = Events(), Events(), Rule(0, 5, ()).entry()
     async with replica(1, old) as first, replica(2, new) as second:
         ovs.build(leaf_spine(leaves=1, hosts_per_leaf=2, spines=0), first)
         deposed = await old.news.get()
-        await deposed.put_rules([rule])
+        await deposed.apply([rule], [])
         ovs.set_controllers([first, second])
         leader = await new.news.get()
         with pytest.raises(SwitchError, match="IS_SLAVE"):
-            await deposed.delete_rules([rule])
+            await deposed.apply([], [rule])
         deposed.session.close()
         assert [await old.news.get(), await old.news.get()] == [None, None]
-        assert (await leader.read()).rules == {rule}
+        assert await leader.read() == {rule.key: rule}

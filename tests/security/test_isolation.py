@@ -1,3 +1,4 @@
+from ipaddress import IPv4Address, IPv4Network
 from itertools import permutations
 
 import pytest
@@ -23,11 +24,10 @@ def test_prefixes_hold_the_barred_nics_and_no_other(owners):
     tenants = {name: [f"h{at}" for at in owners if name in owners[at]] for name in "xy"}
     fences = Fences(tenants, {f"h{at}:eth0": at for at in owners})
     for src in owners:
-        prefixes = fences.barred_to(f"h{src}:eth0")
-        assert all(start % size == 0 for start, size in prefixes)
+        prefixes = [*map(IPv4Network, fences.barred_to(f"h{src}:eth0"))]
         for dst in owners:
             may_talk = bool(owners[src] & owners[dst]) or not owners[src] | owners[dst]
-            assert any(start <= dst < start + size for start, size in prefixes) != may_talk
+            assert any(IPv4Address(dst) in prefix for prefix in prefixes) != may_talk
 
 
 def test_a_job_across_a_fence_is_refused_or_shown_as_degraded(serve_with):

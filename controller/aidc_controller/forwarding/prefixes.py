@@ -5,19 +5,21 @@ either dropped at once or carried to its block's switch and dropped there: it ca
 """
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import groupby
+from socket import inet_aton, inet_ntoa
 from typing import NamedTuple
 
 _BLOCK_ADDRESSES = 256
 
 
 class Block(NamedTuple):
-    """An aligned range of addresses in which all NICs hang on one switch."""
+    """An aligned range of addresses whose NICs are all cabled to one switch."""
 
     start: int
     end: int
     nic: int
-    """The index of one of them."""
+    """The index of one of those NICs."""
 
 
 def blocks(addresses: Sequence[int], switches: Sequence[str]) -> list[Block]:
@@ -34,9 +36,16 @@ def blocks(addresses: Sequence[int], switches: Sequence[str]) -> list[Block]:
     return list(split(sorted(range(len(addresses)), key=addresses.__getitem__), _BLOCK_ADDRESSES))
 
 
-def prefixes(start: int, end: int) -> Iterator[tuple[int, int]]:
-    """The fewest prefixes, as address and length, that cover `start` up to `end` exactly."""
+@lru_cache(maxsize=2**16)
+def prefixes(start: int, end: int) -> tuple[str, ...]:
+    """The fewest prefixes that cover the addresses from `start` up to `end` exactly."""
+    found = []
     while start < end:
         size = min(start & -start or 2**32, 1 << (end - start).bit_length() - 1)
-        yield start, 33 - size.bit_length()
+        found.append(f"{inet_ntoa(start.to_bytes(4))}/{33 - size.bit_length()}")
         start += size
+    return tuple(found)
+
+
+def address_number(address: str) -> int:
+    return int.from_bytes(inet_aton(address))

@@ -2,13 +2,11 @@
 
 import asyncio
 from collections.abc import Callable
-from ipaddress import IPv4Address
-from itertools import islice
 from typing import NoReturn
 
 from aidc.operations import SwitchDifference, Verification
-from aidc_controller.southbound.driver import SwitchError
-from aidc_controller.southbound.openflow.values import Change, Field, Group, Rule
+from aidc_controller.southbound.backend import Difference
+from aidc_controller.southbound.device import SwitchError
 from aidc_controller.southbound.reconciler import Reconciler
 
 ROUND_SECONDS = 30.0
@@ -19,7 +17,6 @@ READ_SECONDS = 10.0
 EXAMPLES = 5
 
 _READERS = 32
-_FIELD_NAMES = {field.value: field.name.lower() for field in Field}
 
 
 class Verifier:
@@ -46,40 +43,25 @@ class Verifier:
     async def _check(self, switch: str, repair: bool) -> SwitchDifference | None:
         try:
             async with self._readers, asyncio.timeout(READ_SECONDS):
-                change, is_altered = await self._reconciler.inspect(switch)
+                difference, is_altered = await self._reconciler.inspect(switch)
         except SwitchError as error:
             return SwitchDifference(switch, fault=str(error))
         except TimeoutError:
             return SwitchDifference(switch, fault=f"it was not read within {READ_SECONDS:g} s")
-        if not change:
+        if not difference:
             return None
-        found = _difference(switch, change)
+        found = _summary(switch, difference)
         if repair and is_altered:
             self._on_altered(switch, str(found))
             self._reconciler.read_again(switch)
         return found
 
 
-def _difference(switch: str, change: Change) -> SwitchDifference:
-    missing: list[Rule | Group] = [*change.put_rules, *change.put_groups]
-    unexpected: list[Rule | Group] = [*change.delete_rules, *change.delete_groups]
+def _summary(switch: str, difference: Difference) -> SwitchDifference:
+    missing, unexpected = difference.put, difference.replaced + difference.delete
     examples = (
-        f"{word} {_described(item)}"
-        for word, items in (("missing", missing), ("unexpected", unexpected))
-        for item in islice(items, EXAMPLES)
+        f"{word} {entry.value}"
+        for word, entries in (("missing", missing), ("unexpected", unexpected))
+        for entry in entries[:EXAMPLES]
     )
     return SwitchDifference(switch, len(missing), len(unexpected), tuple(sorted(examples)))
-
-
-def _described(item: Rule | Group) -> str:
-    if isinstance(item, Group):
-        return f"group {item.id}: {item.kind.name.lower()} over ports {sorted(set(item.ports))}"
-    fields = " ".join(_field(*field) for field in item.match) or "anything"
-    actions = ", ".join(map(repr, item.actions)) or "drop"
-    return f"rule in table {item.table:d}, priority {item.priority:d}: {fields} -> {actions}"
-
-
-def _field(field: int, value: int, mask: int | None) -> str:
-    name = _FIELD_NAMES.get(field, f"field_{field:#x}")
-    shown = IPv4Address if field in (Field.IPV4_SRC, Field.IPV4_DST) else int
-    return f"{name}={shown(value)}" + ("" if mask is None else f"/{shown(mask)}")

@@ -10,7 +10,7 @@ from dataclasses import replace
 from aidc.job import Connection, Job
 from aidc.plan import Plan
 from aidc.topology import Topology
-from aidc_controller.southbound.driver import Sample
+from aidc_controller.southbound.device import Sample
 
 
 def bind(

@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 from aidc.errors import AidcError
 from aidc.fields import Port
 from aidc.operations import Operations
-from aidc_controller.southbound.driver import Sample
-from aidc_controller.southbound.openflow.values import Change
-from aidc_controller.southbound.wiring import Wiring
+from aidc_controller.forwarding.intent import Intent, IntentChange
+from aidc_controller.southbound.device import Sample
 from aidc_controller.state.stored import JobRecord, State
 
 
@@ -19,7 +18,7 @@ class NotLoadedError(AidcError):
 
 @dataclass(frozen=True)
 class Edit:
-    """A change to the intent, or news from the fabric. The default changes nothing."""
+    """A change that someone asked for, or news from the fabric. The default changes nothing."""
 
     topology: bytes | None = None
     jobs: Mapping[str, bytes | None] = field(default_factory=dict)
@@ -39,10 +38,10 @@ class Outcome:
     down_ports: frozenset[Port]
     operations: Operations
     jobs: Mapping[str, JobRecord | None]
-    rules: Mapping[str, Change]
-    """By switch."""
-    wiring: Mapping[str, Wiring] | None = None
-    """Set if the topology is new."""
+    intents: Mapping[str, Intent] | None
+    """Every switch's Intent, if the topology is new or the state has just been loaded."""
+    changes: Mapping[str, IntentChange]
+    """Otherwise, how the Intents differ from those of the revision before."""
     moved_flows: int = 0
 
     def state_after(self, state: State, edit: Edit) -> State:

@@ -12,6 +12,7 @@ from functools import partial
 from aidc.operations import DrainStage, Operations
 from aidc.plan import Plan
 from aidc.v1 import plan_pb2
+from aidc_controller.forwarding.compilation import changes
 from aidc_controller.forwarding.fences import NOBODY, Tenants
 from aidc_controller.planning.comparing import admit, count_moved_flows, is_better
 from aidc_controller.planning.edits import Edit, NotLoadedError, Outcome
@@ -19,8 +20,6 @@ from aidc_controller.planning.fabric import LiveFabric
 from aidc_controller.planning.jobs import Jobs, edited_jobs, refenced, traffic_of
 from aidc_controller.planning.rates import no_faster_than
 from aidc_controller.planning.snapshot import Snapshot, changed_records, completed, decoded
-from aidc_controller.rules.wanted import Wanted
-from aidc_controller.southbound.wiring import wiring
 from aidc_controller.state.stored import State, pack
 from aidc_te.planning import Planner
 from aidc_te.planning.warming import warm_up
@@ -52,7 +51,7 @@ class Engine:
             self._current = self._proposed = decoded(state, fabric, old)
 
     def load(self, state: State, isolated: Tenants = NOBODY) -> Outcome | None:
-        """Start from a state. The outcome has all its rules, and the jobs whose fences changed."""
+        """Start from a state. The outcome has all Intents, and the jobs whose fences changed."""
         self.follow(state, isolated)
         if not (loaded := self._current).fabric:
             return None
@@ -62,8 +61,8 @@ class Engine:
             state.down_ports,
             state.operations,
             refenced(state, loaded.jobs),
-            Wanted().changes_to(loaded.wanted),
-            wiring(loaded.fabric.declared),
+            loaded.intents,
+            {},
         )
 
     def propose(self, revision: int, edit: Edit) -> Outcome | None:
@@ -107,8 +106,8 @@ class Engine:
             fabric.down_ports,
             operations,
             changed_records(old, new),
-            old.wanted.changes_to(new.wanted),
-            wiring(fabric.declared) if edit.topology else None,
+            new.intents if edit.topology else None,
+            {} if edit.topology else changes(old.intents, new.intents),
             count_moved_flows(old.plan, made) if edit.rebalance else 0,
         )
 

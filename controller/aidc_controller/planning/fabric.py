@@ -17,9 +17,8 @@ from aidc.operations import OPTICAL, Drain, DrainStage, Operations, SpareNic
 from aidc.status import ControllerError, Reason
 from aidc.topology import Role, Topology, node_of
 from aidc.v1 import topology_pb2
+from aidc_controller.forwarding.compiler import Compiler
 from aidc_controller.forwarding.fences import NOBODY, Tenants
-from aidc_controller.rules.forwarding import Forwarding
-from aidc_controller.southbound.openflow.pipeline import Pipeline
 from aidc_controller.state.stored import State, unpack
 from aidc_te.detours import spare_nics
 from aidc_te.routing import NO_ROUTE, Routes
@@ -34,7 +33,7 @@ class LiveFabric:
     source: bytes
     """The Topology message."""
     declared: Topology
-    forwarding: Forwarding
+    compiler: Compiler
     down_ports: frozenset[Port] = frozenset()
     drained_ports: frozenset[Port] = frozenset()
     lit_ports: frozenset[Port] = frozenset()
@@ -42,8 +41,8 @@ class LiveFabric:
     @classmethod
     def declared_by(cls, topology: bytes, isolated: Tenants = NOBODY) -> "LiveFabric":
         declared = unpack(topology, topology_pb2.Topology, Topology)
-        # To the rules, a dark wavelength is a link that happens to be down.
-        return cls(topology, declared, Forwarding(Pipeline(declared.with_lit(), isolated)))
+        # To the switches, a dark wavelength is a link that happens to be down.
+        return cls(topology, declared, Compiler(declared.with_lit(), isolated))
 
     @classmethod
     def of(cls, state: State, isolated: Tenants = NOBODY) -> "LiveFabric":

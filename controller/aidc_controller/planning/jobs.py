@@ -42,7 +42,7 @@ def expand_job(
 ) -> ExpandedJob:
     job = unpack(spec, job_pb2.Job, Job)
     traffic = expand(fabric.declared, with_ports(job, observed) if observed else job)
-    fenced = fabric.forwarding.pipeline.fences.fault(fabric.declared.nics, traffic)
+    fenced = fabric.compiler.fences.fault(fabric.declared.nics, traffic)
     return ExpandedJob(spec, created, etag, observed, traffic, fenced)
 
 

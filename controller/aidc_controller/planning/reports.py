@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from aidc_controller.planning.edits import Edit
 from aidc_controller.planning.requests import Request
 from aidc_controller.planning.writer import Writer
-from aidc_controller.southbound.driver import Driver, Sample
+from aidc_controller.southbound.device import Device, Sample
 from aidc_controller.southbound.reconciler import Reconciler
 from aidc_controller.state.revision import Update
 from aidc_controller.state.stored import State
@@ -25,10 +25,15 @@ class RecordPorts(Request):
 
     def edit(self, state: State) -> Edit:
         # A switch that is away keeps its last report: it may well be forwarding still.
-        down = set(state.down_ports)
-        for port, is_up in self.reconciler.port_reports():
-            (down.discard if is_up else down.add)(port)
-        down.update([*self.reconciler.ports_in_doubt(down)])
+        down, switches = set(state.down_ports), self.reconciler.switches.values()
+        for switch in switches:
+            reported = switch.device.port_states(switch.intent.switch) if switch.device else {}
+            for port, is_up in reported.items():
+                (down.discard if is_up else down.add)(port)
+        # But it may also be dead, and come back empty. So once a neighbour has reported one of its
+        # links down, that link stays down until the switch itself reports it up.
+        absent = (switch.intent.switch for switch in switches if switch.device is None)
+        down |= {port for each in absent for port, peer in each.trunks.items() if peer in down}
         return Edit() if down == state.down_ports else Edit(down_ports=frozenset(down))
 
 
@@ -46,7 +51,7 @@ class RecordSamples(Request):
 
 
 class SwitchReports:
-    """The `SwitchEvents` that every driver reports to."""
+    """The `SwitchEvents` that every device reports to."""
 
     def __init__(self, writer: Writer, reconciler: Reconciler, progress: Notifier) -> None:
         """`progress` is notified whenever the plan has caught up with the ports."""
@@ -63,18 +68,18 @@ class SwitchReports:
         """Whether a port has been reported that the current revision may not account for."""
         return self._has_port_reports.is_set() or self._is_rerouting
 
-    def connected(self, driver: Driver) -> None:
-        self._reconciler.connect(driver)
+    def connected(self, device: Device) -> None:
+        self._reconciler.connect(device)
         self._has_port_reports.set()
 
-    def disconnected(self, driver: Driver) -> None:
-        self._reconciler.disconnect(driver)
+    def disconnected(self, device: Device) -> None:
+        self._reconciler.disconnect(device)
         self._has_port_reports.set()
 
-    def ports_changed(self, driver: Driver) -> None:
+    def ports_changed(self, device: Device) -> None:
         self._has_port_reports.set()
 
-    def sampled(self, driver: Driver, sample: Sample) -> None:
+    def sampled(self, device: Device, sample: Sample) -> None:
         self._samples.add(sample)
         self._has_samples.set()
 

@@ -21,9 +21,9 @@ class Rollout:
 
     def late_switches(self, revision: int) -> list[str]:
         """The switches that have not confirmed that revision, except for those that are dead."""
-        revision, down = max(revision, self._reports.rerouted_at), self._revisions.state.down_ports
+        revision = max(revision, self._reports.rerouted_at)
         late = (name for name, since in self._reconciler.behind().items() if since <= revision)
-        return [name for name in late if not self._reconciler.is_dead(name, down)]
+        return [name for name in late if not self._is_dead(name)]
 
     def is_installed(self, revision: int) -> bool:
         """Rules that a port's report is about to change do not count as installed."""
@@ -40,3 +40,10 @@ class Rollout:
         state = self._revisions.state
         down = tuple(sorted(state.down_ports - state.operations.dark_ports))
         return FabricStatus(state.revision, is_installed, self._reconciler.statuses(), down)
+
+    def _is_dead(self, name: str) -> bool:
+        """Whether a switch is not connected, and all its links to other switches are down."""
+        switch = self._reconciler.switches[name]
+        if switch.device or not (trunks := switch.intent.switch.trunks):
+            return False
+        return self._revisions.state.down_ports.issuperset(trunks)

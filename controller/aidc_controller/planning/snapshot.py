@@ -6,16 +6,16 @@ from dataclasses import dataclass, field, replace
 from aidc.operations import Operations
 from aidc.plan import Plan, Summary
 from aidc.v1 import plan_pb2
+from aidc_controller.forwarding.compilation import Intents, Stale, recompiled
 from aidc_controller.planning.fabric import LiveFabric
 from aidc_controller.planning.jobs import ExpandedJob, Jobs, stored_jobs
-from aidc_controller.rules.wanted import Stale, Wanted
 from aidc_controller.state.pages import Share, disturbed_switches, shares, stored_share
 from aidc_controller.state.stored import JobRecord, State, oldest_first, unpack
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    """A decoded `State`, with each job's share of the plan and the rules that follow from it."""
+    """A decoded `State`, with each job's share of the plan and the Intents that follow from it."""
 
     revision: int = 0
     fabric: LiveFabric | None = None
@@ -23,11 +23,11 @@ class Snapshot:
     plan: Plan = field(default_factory=lambda: Plan(Summary()))
     operations: Operations = field(default_factory=Operations)
     shares: Mapping[str, Share] = field(default_factory=dict)
-    wanted: Wanted = field(default_factory=Wanted)
+    intents: Intents = field(default_factory=dict)
 
 
 def decoded(state: State, fabric: LiveFabric, old: Snapshot) -> Snapshot:
-    """Decode a state, reusing the jobs, pages of flows and rules that `old` has in common."""
+    """Decode a state, reusing the jobs, pages of flows and Intents that `old` has in common."""
     parts = {
         name: stored_share(state.jobs[name].pages, old.shares.get(name, Share()))
         for name in oldest_first(state.jobs)
@@ -42,20 +42,21 @@ def decoded(state: State, fabric: LiveFabric, old: Snapshot) -> Snapshot:
 
 
 def completed(new: Snapshot, old: Snapshot) -> Snapshot:
-    """Add the shares and the rules. Only those that may differ from `old`'s are made again."""
+    """Add the shares and the Intents. Only those that may differ from `old`'s are made again."""
     assert new.fabric
-    forwarding, routes = new.fabric.forwarding, new.fabric.routes
+    compiler, routes = new.fabric.compiler, new.fabric.routes
     parts = shares(new.plan, new.jobs, new.operations.spare_nics, new.shares or old.shares)
     flows = () if new.operations.bypass else new.plan.flows
-    if not old.fabric or old.fabric.forwarding is not forwarding:
-        wanted, stale = Wanted(), Stale.everywhere(routes)
+    intents: Intents
+    if not old.fabric or old.fabric.compiler is not compiler:
+        intents, stale = {}, Stale.everywhere(routes)
     else:
-        wanted, stale = old.wanted, Stale.between(old.fabric.routes, routes, flows)
+        intents, stale = old.intents, Stale.between(old.fabric.routes, routes, flows)
         if old.operations.bypass == new.operations.bypass:
-            stale.planned.update(disturbed_switches(old.shares, parts))
+            stale.pins.update(disturbed_switches(old.shares, parts))
         else:
-            stale = stale._replace(planned=Stale.everywhere(routes).planned)
-    return replace(new, shares=parts, wanted=wanted.updated(forwarding, routes, flows, stale))
+            stale = stale._replace(pins=Stale.everywhere(routes).pins)
+    return replace(new, shares=parts, intents=recompiled(intents, compiler, routes, flows, stale))
 
 
 def changed_records(old: Snapshot, new: Snapshot) -> dict[str, JobRecord | None]:

@@ -160,12 +160,13 @@ class Writer:
         return Result(before, after, outcome.moved_flows)
 
     def _put_in_force(self, state: State, outcome: Outcome) -> None:
-        """Hand a stored revision's rules to the reconciler, and the revision to its readers."""
-        log.info("revision %d changes the rules of %d switches", state.revision, len(outcome.rules))
-        if outcome.wiring is not None:
-            self._reconciler.rewire(outcome.wiring)
-        self._reconciler.want(outcome.revision, outcome.rules)
-        self.revisions.publish(state, frozenset(outcome.rules))
+        """Hand a stored revision's Intents to the reconciler, and the revision to its readers."""
+        switches = frozenset(outcome.intents or outcome.changes)
+        log.info("revision %d changes the rules of %d switches", state.revision, len(switches))
+        if outcome.intents is not None:
+            self._reconciler.replace(outcome.revision, outcome.intents)
+        self._reconciler.want(outcome.revision, outcome.changes)
+        self.revisions.publish(state, switches)
 
     async def _propose(self, edit: Edit) -> Outcome | None:
         try:

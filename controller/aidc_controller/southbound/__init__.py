@@ -1,1 +1,1 @@
-"""Bringing switches to the wanted rules, whatever protocol they speak."""
+"""Everything that faces the switches: backends, devices, observers and the one reconciler."""

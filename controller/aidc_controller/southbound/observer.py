@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 
 from aidc.fields import Port
 from aidc.topology import Node, Topology
-from aidc_controller.southbound.driver import SwitchError
+from aidc_controller.southbound.device import SwitchError
 from aidc_flowctl.accounting.counters import Ints
 from aidc_flowctl.accounting.marking import Points
 

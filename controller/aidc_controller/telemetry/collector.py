@@ -21,7 +21,7 @@ from typing import NoReturn
 from aidc.fields import Port
 from aidc.topology import Topology
 from aidc_controller.controller import Controller
-from aidc_controller.southbound.driver import SwitchError
+from aidc_controller.southbound.device import SwitchError
 from aidc_controller.southbound.observer import (
     PATIENCE_SECONDS,
     ColourCounter,

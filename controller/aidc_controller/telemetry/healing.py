@@ -15,7 +15,7 @@ from aidc.fields import Port
 from aidc.operations import HEALING, DrainStage
 from aidc.topology import Topology, node_of
 from aidc_controller.controller import Controller
-from aidc_controller.southbound.driver import SwitchError
+from aidc_controller.southbound.device import SwitchError
 from aidc_controller.telemetry.collector import Collector
 from aidc_flowctl.accounting.damping import FLAP_INTERVALS, FLAPS, Record
 from aidc_flowctl.accounting.figures import Figures

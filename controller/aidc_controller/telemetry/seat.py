@@ -3,24 +3,16 @@
 from collections.abc import Mapping
 
 from aidc_controller.planning.writer import Writer
-from aidc_controller.southbound.openflow.pipeline import is_budgeted
 from aidc_controller.southbound.reconciler import Reconciler
 
 
 class Seat:
     def __init__(self, writer: Writer, reconciler: Reconciler, *, may_write: bool) -> None:
         self._writer, self._reconciler, self._may_write = writer, reconciler, may_write
-        self._used: dict[str, tuple[int, int]] = {}
 
     def budget_used(self) -> dict[str, int]:
         """How much of its `max_rules` each switch needs for forwarding."""
-        known, self._used = self._used, {}
-        for name, revision, rules in self._reconciler.wanted_rules():
-            is_current = name in known and known[name][0] == revision
-            self._used[name] = (
-                known[name] if is_current else (revision, sum(map(is_budgeted, rules)))
-            )
-        return {name: used for name, (_, used) in self._used.items()}
+        return self._reconciler.rules_used()
 
     def take_kept(self) -> dict[str, bytes]:
         """What earlier controllers gave to `keep`."""

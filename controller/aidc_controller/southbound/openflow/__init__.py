@@ -1,1 +1,1 @@
-"""OpenFlow 1.3: its messages, one session with a switch, and the driver over it."""
+"""The OpenFlow 1.3 backend and its devices. No other package knows OpenFlow."""

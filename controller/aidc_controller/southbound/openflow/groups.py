@@ -17,7 +17,7 @@ ECMP_BUCKETS = 32
 
 
 class Layer(IntEnum):
-    """Each has group ids of its own, so that it can change without looking at the others."""
+    """Routes, pins and detours each have group ids of their own, and so are lowered apart."""
 
     DEFAULT = 0
     PLANNED = 1
@@ -33,36 +33,35 @@ class Groups:
 
     def __init__(self, dpid: int, layer: Layer) -> None:
         self._dpid, self._ids = dpid, GROUP_IDS[layer :: len(Layer)]
-        self._by_id: dict[int, Group] = {}
-
-    @property
-    def made(self) -> set[Group]:
-        return set(self._by_id.values())
+        self.by_id: dict[int, Group] = {}
+        """The groups that have been made so far."""
 
     def spread(self, ports: tuple[int, ...], last: Exit | None = None) -> Output | ToGroup:
         """Hash over the ports that are up. If none is, take the `last` way out."""
         if not ports[1:]:
             return self.prefer(ports[0], (), last)
-        ecmp = self._named(Group(0, GroupKind.SELECT, _buckets(self._dpid, ports)))
+        ecmp = self._ecmp(ports)
         return (
             self._named(Group(0, GroupKind.FAST_FAILOVER, (), ecmp.group, last)) if last else ecmp
         )
 
-    def prefer(self, port: int, ports: tuple[int, ...], last: Exit | None) -> Output | ToGroup:
-        """Send by one port while it is up, and else as `spread` would."""
-        others = tuple(other for other in ports if other != port)
+    def prefer(self, port: int, others: tuple[int, ...], last: Exit | None) -> Output | ToGroup:
+        """Send by one port while it is up, and else spread over the others."""
         if others[1:]:
-            ecmp = self._named(Group(0, GroupKind.SELECT, _buckets(self._dpid, ports)))
+            ecmp = self._ecmp((port, *others))
             return self._named(Group(0, GroupKind.FAST_FAILOVER, (port,), ecmp.group, last))
         if others or last:
             return self._named(Group(0, GroupKind.FAST_FAILOVER, (port, *others), None, last))
         return Output(port)
 
+    def _ecmp(self, ports: tuple[int, ...]) -> ToGroup:
+        return self._named(Group(0, GroupKind.SELECT, _buckets(self._dpid, ports)))
+
     def _named(self, contents: Group) -> ToGroup:
-        index = _digest(contents)
+        index = _hash_of(*contents[1:])
         while True:
             group = contents._replace(id=self._ids[index % len(self._ids)])
-            if self._by_id.setdefault(group.id, group) == group:
+            if self.by_id.setdefault(group.id, group) == group:
                 return ToGroup(group.id)
             index += 1
 
@@ -74,11 +73,22 @@ def _buckets(dpid: int, ports: tuple[int, ...]) -> tuple[int, ...]:
     Switches of one make hash alike, so with their ports in order, the flows that one sends left
     would all go left at the next.
     """
-    buckets = ports * max(1, ECMP_BUCKETS // len(ports))
-    order = sorted(range(len(buckets)), key=lambda index: _digest((dpid, index)))
+    buckets = sorted(ports) * max(1, ECMP_BUCKETS // len(ports))
+    order = sorted(range(len(buckets)), key=lambda index: _digest(f"({dpid}, {index})"))
     return tuple(buckets[index] for index in order)
 
 
 @lru_cache(maxsize=2**16)
-def _digest(value: object) -> int:
-    return int.from_bytes(hashlib.blake2b(repr(value).encode(), digest_size=8).digest())
+def _hash_of(
+    kind: GroupKind, ports: tuple[int, ...], fallback: int | None, last: Exit | None
+) -> int:
+    """Switches hold groups under ids made from this very text, so it must never change."""
+    kind_text = "SELECT: 1" if kind is GroupKind.SELECT else "FAST_FAILOVER: 3"
+    exit_text = last and f"Exit(port={last.port}, dscp={last.dscp})"
+    fields = f"kind=<GroupKind.{kind_text}>, ports={ports}, fallback={fallback}, exit={exit_text}"
+    return _digest(f"Group(id=0, {fields})")
+
+
+@lru_cache(maxsize=2**16)
+def _digest(text: str) -> int:
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest())

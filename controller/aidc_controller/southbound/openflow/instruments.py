@@ -17,7 +17,7 @@ import numpy as np
 from os_ken.ofproto import ofproto_v1_3 as ofp
 from os_ken.ofproto import ofproto_v1_3_parser as parser
 
-from aidc_controller.southbound.driver import SwitchError
+from aidc_controller.southbound.device import SwitchError
 from aidc_controller.southbound.observer import PortCounts
 from aidc_controller.southbound.openflow import codec, counting
 from aidc_controller.southbound.openflow.codec import COOKIE_MASK, PROTOCOL

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 from aidc_controller.process.listening import bind_stream
-from aidc_controller.southbound.driver import SwitchEvents
+from aidc_controller.southbound.device import SwitchEvents
 from aidc_controller.southbound.openflow.observer import OpenFlowObservers
 from aidc_controller.southbound.openflow.session import Session
 from aidc_controller.southbound.openflow.switch import OpenFlowSwitch

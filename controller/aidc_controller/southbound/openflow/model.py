@@ -8,7 +8,9 @@ from ipaddress import IPv4Address
 from aidc.errors import InputError, suggestion
 from aidc.fields import Port
 from aidc.topology import Topology, node_of
-from aidc_controller.southbound.driver import Sample, SwitchError, SwitchEvents
+from aidc_controller.forwarding.intent import Switch
+from aidc_controller.southbound.backend import Entries, Entry
+from aidc_controller.southbound.device import Sample, SwitchError, SwitchEvents
 from aidc_controller.southbound.openflow.values import (
     CONTROLLER,
     IPV4,
@@ -24,6 +26,7 @@ from aidc_controller.southbound.openflow.values import (
     Rule,
     Tables,
     ToGroup,
+    rules_and_groups,
 )
 from aidc_flowctl.frames import ROCE_PORT
 
@@ -41,16 +44,14 @@ class Walk:
     arrived: Port | None
     """The NIC that got it. None if it was dropped, or went round in circles."""
     diverted: bool = False
-    """Whether a backup marked it for a detour."""
+    """Whether a switch marked it for a detour."""
 
 
 class ModelSwitch:
-    """A `Driver` that is its own switch."""
-
-    instruments = None
+    """A `Device` that is its own switch: it looks packets up in OpenFlow's tables."""
 
     def __init__(self, dpid: int) -> None:
-        self.dpid = dpid
+        self.id = dpid
         self.live_ports: set[int] = set()
         self._rules: dict[tuple[int, int, Match], Rule] = {}
         self._groups: dict[int, Group] = {}
@@ -59,27 +60,27 @@ class ModelSwitch:
     def tables(self) -> Tables:
         return Tables(set(self._rules.values()), set(self._groups.values()))
 
-    async def read(self) -> Tables:
-        return self.tables
+    def port_states(self, switch: Switch) -> dict[Port, bool]:
+        return {port: each.number in self.live_ports for port, each in switch.ports.items()}
 
-    async def put_groups(self, groups: Sequence[Group]) -> None:
+    async def read(self) -> Entries:
+        entries = *map(Rule.entry, self._rules.values()), *map(Group.entry, self._groups.values())
+        return {entry.key: entry for entry in entries}
+
+    async def apply(self, put: Sequence[Entry], delete: Sequence[Entry]) -> None:
+        rules, groups = rules_and_groups(put)
         self._groups.update((group.id, group) for group in groups)
-
-    async def put_rules(self, rules: Sequence[Rule]) -> None:
         for rule in rules:
             if not _groups_of(rule) <= self._groups.keys():
                 raise SwitchError("a rule names a group that does not exist")
             self._rules[rule.slot] = rule
-
-    async def delete_rules(self, rules: Sequence[Rule]) -> None:
+        rules, groups = rules_and_groups(delete)
+        # As in OpenFlow, the rules that use a group go with it.
+        if gone := {group.id for group in groups}:
+            self._groups = {key: group for key, group in self._groups.items() if key not in gone}
+            rules += [rule for rule in self._rules.values() if _groups_of(rule) & gone]
         for rule in rules:
             self._rules.pop(rule.slot, None)
-
-    async def delete_groups(self, groups: Sequence[Group]) -> None:
-        """As in OpenFlow, the rules that use a group go with it."""
-        gone = {group.id for group in groups}
-        self._groups = {key: group for key, group in self._groups.items() if key not in gone}
-        await self.delete_rules([r for r in self._rules.values() if _groups_of(r) & gone])
 
     def outputs(self, packet: Packet, table: int = 0) -> Iterator[int]:
         """The ports that the packet is sent to."""
@@ -133,7 +134,7 @@ class ModelFabric:
         self._topology = topology
         for switch in self.switches.values():
             self._events.disconnected(switch)
-        known = {switch.dpid: switch for switch in self.switches.values()}
+        known = {switch.id: switch for switch in self.switches.values()}
         self.switches = {
             node.name: known.get(node.datapath_id) or ModelSwitch(node.datapath_id)
             for node in topology.switches
@@ -158,7 +159,7 @@ class ModelFabric:
         """Cut a switch's power, or give it back, after which its tables are empty."""
         assert self._topology
         self._events.disconnected(self.switches[name])
-        switch = self.switches[name] = ModelSwitch(self.switches[name].dpid)
+        switch = self.switches[name] = ModelSwitch(self.switches[name].id)
         for port in self._topology.ports[name]:
             self.set_link(port, up=up)
         if up:

@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable
 from os_ken.ofproto import ofproto_v1_3 as ofp
 from os_ken.ofproto import ofproto_v1_3_parser as parser
 
-from aidc_controller.southbound.driver import SwitchEvents
+from aidc_controller.southbound.device import SwitchEvents
 from aidc_controller.southbound.openflow.codec import PROTOCOL
 from aidc_controller.southbound.openflow.session import Session
 from aidc_controller.southbound.openflow.switch import OpenFlowSwitch

@@ -17,7 +17,7 @@ from typing import Any
 from os_ken.ofproto import ofproto_v1_3 as ofp
 from os_ken.ofproto import ofproto_v1_3_parser as parser
 
-from aidc_controller.southbound.driver import SwitchError
+from aidc_controller.southbound.device import SwitchError
 from aidc_controller.southbound.openflow.codec import HEADER, PROTOCOL, serialise
 
 ECHO_SECONDS = 5.0

@@ -1,4 +1,4 @@
-"""The driver for an OpenFlow switch, and the life of its connection."""
+"""The device for an OpenFlow switch, and the life of its connection."""
 
 import asyncio
 import logging
@@ -10,12 +10,22 @@ from typing import Any
 from os_ken.ofproto import ofproto_v1_3 as ofp
 from os_ken.ofproto import ofproto_v1_3_parser as parser
 
-from aidc_controller.southbound.driver import Sample, SwitchError, SwitchEvents
+from aidc.fields import Port
+from aidc_controller.forwarding.intent import Switch
+from aidc_controller.southbound.backend import Entries, Entry
+from aidc_controller.southbound.device import Sample, SwitchError, SwitchEvents
 from aidc_controller.southbound.openflow import codec
 from aidc_controller.southbound.openflow.codec import COOKIE, COOKIE_MASK, PROTOCOL
 from aidc_controller.southbound.openflow.instruments import OpenFlowInstruments
 from aidc_controller.southbound.openflow.session import Session, parse
-from aidc_controller.southbound.openflow.values import GROUP_IDS, IPV4, UDP, Group, Rule, Tables
+from aidc_controller.southbound.openflow.values import (
+    GROUP_IDS,
+    IPV4,
+    UDP,
+    Group,
+    Rule,
+    rules_and_groups,
+)
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +37,7 @@ _IPV4_WITHOUT_OPTIONS = 0x45
 
 
 class OpenFlowSwitch:
-    """A `Driver`. Requests that it does not cover can be made on its `session`."""
+    """A `Device`. Requests that it does not cover can be made on its `session`."""
 
     def __init__(self, session: Session, events: SwitchEvents) -> None:
         self.session = session
@@ -55,54 +65,63 @@ class OpenFlowSwitch:
         except* Exception as errors:
             error = errors.exceptions[0]
             cause = "it hung up" if isinstance(error, EOFError) else str(error) or repr(error)
-            log.info("the connection with datapath %016x ended: %s", self.dpid, cause)
+            log.info("the connection with %s ended: %s", self, cause)
         finally:
             self.session.close()
             self._events.disconnected(self)
 
-    async def read(self) -> Tables:
+    @property
+    def id(self) -> int:
+        return self.dpid
+
+    def __str__(self) -> str:
+        return f"datapath {self.dpid:016x}"
+
+    def port_states(self, switch: Switch) -> dict[Port, bool]:
+        return {port: each.number in self.live_ports for port, each in switch.ports.items()}
+
+    async def read(self) -> Entries:
         try:
-            tables = await self._read()
+            rules, groups = await self._read()
         except SwitchError:
             raise
         except Exception as error:
             raise SwitchError(f"its tables cannot be understood: {error!r}") from None
-        self._group_ids = {group.id for group in tables.groups}
-        return tables
+        self._group_ids = {group.id for group in groups}
+        entries = *map(Rule.entry, rules), *map(Group.entry, groups)
+        return {entry.key: entry for entry in entries}
 
-    async def put_groups(self, groups: Sequence[Group]) -> None:
-        def command(group: Group) -> int:
-            return int(ofp.OFPGC_MODIFY if group.id in self._group_ids else ofp.OFPGC_ADD)
-
-        await self.session.confirm(
-            lambda xid: (codec.group_mod(g, command(g), xid) for g in groups)
-        )
+    async def apply(self, put: Sequence[Entry], delete: Sequence[Entry]) -> None:
+        """A group is put before the rules and groups that use it, and is deleted after them."""
+        rules, groups = rules_and_groups(put)
+        await self._modify_groups(groups, ofp.OFPGC_ADD)
         self._group_ids.update(group.id for group in groups)
-
-    async def put_rules(self, rules: Sequence[Rule]) -> None:
-        await self._modify(rules, ofp.OFPFC_ADD)
-
-    async def delete_rules(self, rules: Sequence[Rule]) -> None:
-        await self._modify(rules, ofp.OFPFC_DELETE_STRICT)
-
-    async def delete_groups(self, groups: Sequence[Group]) -> None:
-        await self.session.confirm(
-            lambda xid: (codec.group_mod(group, ofp.OFPGC_DELETE, xid) for group in groups)
-        )
+        await self._modify_rules(rules, ofp.OFPFC_ADD)
+        rules, groups = rules_and_groups(delete)
+        await self._modify_rules(rules, ofp.OFPFC_DELETE_STRICT)
+        await self._modify_groups(groups[::-1], ofp.OFPGC_DELETE)
         self._group_ids.difference_update(group.id for group in groups)
 
-    async def _read(self) -> Tables:
-        tables = Tables()
+    async def _read(self) -> tuple[list[Rule], list[Group]]:
+        rules, groups = list[Rule](), list[Group]()
         request = parser.OFPFlowStatsRequest(PROTOCOL, cookie=COOKIE, cookie_mask=COOKIE_MASK)
         async for part in self.session.multipart(request):
-            tables.rules.update(codec.rules_in(part[ofp.OFP_MULTIPART_REPLY_SIZE :]))
+            rules += codec.rules_in(part[ofp.OFP_MULTIPART_REPLY_SIZE :])
         async for part in self.session.multipart(parser.OFPGroupDescStatsRequest(PROTOCOL)):
-            ours = (group for group in parse(part).body if group.group_id in GROUP_IDS)
-            tables.groups.update(map(codec.group_of, ours))
-        return tables
+            groups += (codec.group_of(g) for g in parse(part).body if g.group_id in GROUP_IDS)
+        return rules, groups
 
-    async def _modify(self, rules: Sequence[Rule], command: int) -> None:
-        await self.session.confirm(lambda xid: (codec.flow_mod(r, command, xid) for r in rules))
+    async def _modify_rules(self, rules: Sequence[Rule], command: int) -> None:
+        if rules:
+            await self.session.confirm(lambda xid: (codec.flow_mod(r, command, xid) for r in rules))
+
+    async def _modify_groups(self, groups: Sequence[Group], command: int) -> None:
+        def message(group: Group, xid: int) -> bytes:
+            is_replaced = command == ofp.OFPGC_ADD and group.id in self._group_ids
+            return codec.group_mod(group, ofp.OFPGC_MODIFY if is_replaced else command, xid)
+
+        if groups:
+            await self.session.confirm(lambda xid: (message(group, xid) for group in groups))
 
     async def _introduce(self) -> None:
         self.dpid = (await self.session.ask(parser.OFPFeaturesRequest(PROTOCOL))).datapath_id

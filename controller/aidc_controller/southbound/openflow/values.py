@@ -1,8 +1,12 @@
-"""Rules and groups as plain, hashable values, so that comparing tables is set arithmetic."""
+"""OpenFlow's rules and groups as plain, hashable values, which are the entries of its backend."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import IntEnum
+from ipaddress import IPv4Address
 from typing import NamedTuple
+
+from aidc_controller.southbound.backend import GROUPS_STAGE, INGRESS_STAGE, Entry
 
 IPV4 = 0x0800
 UDP = 17
@@ -117,12 +121,20 @@ class Rule(NamedTuple):
     priority: int
     match: Match
     actions: tuple[Action, ...] = ()
-    """None drops the packet."""
+    """An empty tuple drops the packet."""
 
     @property
     def slot(self) -> tuple[int, int, Match]:
         """A switch holds one rule per slot: adding another replaces it, and keeps its counters."""
         return self[:3]
+
+    def entry(self, stage: int = INGRESS_STAGE) -> Entry:
+        return Entry(self[:3], self, stage)
+
+    def __str__(self) -> str:
+        fields = " ".join(_described(*field) for field in self.match) or "anything"
+        actions = ", ".join(map(repr, self.actions)) or "drop"
+        return f"rule in table {self.table:d}, priority {self.priority:d}: {fields} -> {actions}"
 
 
 class GroupKind(IntEnum):
@@ -149,38 +161,30 @@ class Group(NamedTuple):
     exit: Exit | None = None
     """The last bucket."""
 
+    def entry(self) -> Entry:
+        return Entry(self.id, self, GROUPS_STAGE)
 
-@dataclass(frozen=True, slots=True)
-class Change:
-    """What turns one switch's tables into others. The fields are in the order to apply them."""
-
-    put_groups: tuple[Group, ...] = ()
-    put_rules: tuple[Rule, ...] = ()
-    delete_rules: tuple[Rule, ...] = ()
-    delete_groups: tuple[Group, ...] = ()
-
-    def __bool__(self) -> bool:
-        return bool(self.put_groups or self.put_rules or self.delete_rules or self.delete_groups)
+    def __str__(self) -> str:
+        return f"group {self.id}: {self.kind.name.lower()} over ports {sorted(set(self.ports))}"
 
 
 @dataclass(slots=True)
 class Tables:
-    """All that one switch holds, or should hold, of ours."""
+    """All the rules and groups of aidc's that one switch holds."""
 
     rules: set[Rule] = field(default_factory=set)
     groups: set[Group] = field(default_factory=set)
 
-    def change_to(self, wanted: "Tables") -> Change:
-        """A rule that is replaced is both put and deleted here, as is a group."""
-        return Change(
-            tuple(wanted.groups - self.groups),
-            tuple(wanted.rules - self.rules),
-            tuple(self.rules - wanted.rules),
-            tuple(self.groups - wanted.groups),
-        )
 
-    def update(self, change: Change) -> None:
-        self.groups.update(change.put_groups)
-        self.rules.update(change.put_rules)
-        self.rules.difference_update(change.delete_rules)
-        self.groups.difference_update(change.delete_groups)
+def rules_and_groups(entries: Iterable[Entry]) -> tuple[list[Rule], list[Group]]:
+    """The entries' values by kind. A group comes after the one that it falls back on."""
+    values = [entry.value for entry in entries]
+    groups = (value for value in values if isinstance(value, Group))
+    rules = [value for value in values if isinstance(value, Rule)]
+    return rules, sorted(groups, key=lambda group: group.fallback is not None)
+
+
+def _described(field: int, value: int, mask: int | None) -> str:
+    name = next((known.name.lower() for known in Field if known == field), f"field_{field:#x}")
+    shown = IPv4Address if field in (Field.IPV4_SRC, Field.IPV4_DST) else int
+    return f"{name}={shown(value)}" + ("" if mask is None else f"/{shown(mask)}")
