@@ -1,6 +1,6 @@
 """Every scheme of flow control at 400G, in the packet simulator. All figures are modelled.
 
-python benchmarks/flow_control.py [near] [far] [turns] [losses] [periods]
+python benchmarks/flow_control.py [near] [far] [turns] [onsets] [losses] [periods]
 """
 
 import random
@@ -9,7 +9,6 @@ import sys
 import packet_cases as cases
 from packet_cases import LINE_RATE, LONG_LINK, bystander, crossing, goodput, run
 
-from aidc.job import Flow, Job
 from aidc_cli.output import print_table
 from aidc_sim.packet.settings import Change, Enforcement, NicTuning, Scheme
 
@@ -106,11 +105,32 @@ def turns():
             yield km, name, megabytes(result.totals.dropped_bytes), f"{slowest * 100:.1f}"
 
 
+def onsets():
+    """Planned flows that start at a bad moment, at 1,000 km, for 100 ms from their arrival."""
+    runs = {
+        "against an unplanned flow": (
+            cases.two_sites(1000),
+            cases.late_start(0.04),
+            0.04,
+            ("copy",),
+        ),
+        "1,024 senders at once": (*cases.crowded(), 0.0, ()),
+    }
+    yield "case", "scheme", "dropped MB", "peak MB", "receiver %"
+    for case, (fabric, jobs, start, unplanned) in runs.items():
+        for name in HELD_TO_TARGETS[2:]:
+            first = start + 5e-3
+            result = run(fabric, jobs, duration=first + 0.1, unplanned=unplanned, **SCHEMES[name])
+            used, totals = goodput(result, first, first + 0.1) / LINE_RATE, result.totals
+            check(totals.dropped_bytes == 0 and used >= 0.9, case, name)
+            sizes = megabytes(totals.dropped_bytes), megabytes(totals.peak_queue_bytes)
+            yield case, name, *sizes, f"{used * 100:.1f}"
+
+
 def losses():
     """What still loses packets under the planned scheme at 1,000 km, in 100 ms."""
     fabric, pair = cases.two_sites(1000), crossing(2, 1)
     receiver, port = cases.nic("b", 0), cases.long_port(fabric)
-    late = Job("late", flows=(Flow(cases.nic("a", 1), receiver, cases.ENDLESS, start=0.04),))
     runs = {
         "the long link is cut for 1 ms": (
             fabric,
@@ -118,12 +138,6 @@ def losses():
             {"changes": (Change(0.02, port, 0), Change(0.021, port, LONG_LINK))},
         ),
         "a far link halves": (fabric, [pair], {"changes": (Change(0.02, receiver, 200e9),)}),
-        "a planned flow starts where an unplanned one fills the receiver": (
-            fabric,
-            [crossing(1, 1), late],
-            {"unplanned": ("copy",)},
-        ),
-        "1,024 senders start at once towards one receiver": (*cases.crowded(), {}),
     }
     yield "case", "dropped MB"
     for case, (topology, jobs, options) in runs.items():
@@ -142,7 +156,7 @@ def periods():
 
 
 def main() -> None:
-    tables = {table.__name__: table for table in (near, far, turns, losses, periods)}
+    tables = {table.__name__: table for table in (near, far, turns, onsets, losses, periods)}
     for name in sys.argv[1:] or tables:
         print(f"\n{name}: {tables[name].__doc__}\n")
         header, *rows = tables[name]()

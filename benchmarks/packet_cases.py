@@ -49,6 +49,14 @@ def crowded(senders=1024):
     return topology, [Job("crowd", flows=flows)]
 
 
+def late_start(start):
+    """A planned flow that starts at `start` towards a receiver that the job `copy` is filling."""
+    return [
+        crossing(1, 1),
+        Job("late", flows=(Flow(nic("a", 1), nic("b", 0), ENDLESS, start=start),)),
+    ]
+
+
 def long_port(topology):
     return next(link.a for link in topology.links if topology.is_long(link))
 

@@ -2,6 +2,7 @@
 
     port:       count every packet -> needs_control? -> each period: share_out -> send the limits
     first hop:  accept each limit;  charge every packet -> pause_seconds or wants_cnp
+    long link:  charge every packet to its receiver's meter -> hold_seconds
 
 Invariants:
 
@@ -9,6 +10,7 @@ Invariants:
 - A flow's limit is the lowest that any port has sent lately, and never above its ceiling.
 - A limit that is not renewed expires, and every pause ends by itself within a few periods.
 - While a queue is at its target, each flow may have its granted rate, plus a part of what is idle.
+- A far port that lends to unplanned flows limits its idle planned flows before they start.
 - All times are multiples of `period` or of a round trip, so the law runs at any time scale.
 
 There is no I/O and no clock here. A function changes nothing but the records handed to it. The
@@ -32,6 +34,8 @@ UNPLANNED_SHARE = 0.01
 ADMISSION_ROUND_TRIPS = 1.5
 """Far ports make room for a new flow after one round trip. In the half that follows, the room is
 unused, which drains what admitting the flow had queued there."""
+LEAST_START_SHARE = 0.005
+"""Of its ceiling: enough for a far port to see that a planned flow has started."""
 
 LIFETIME_PERIODS = 10.0
 LEAST_LIMIT = 1e-6
@@ -51,7 +55,7 @@ CNP_PATIENCE_PERIODS = 8.0
 
 @dataclass(slots=True)
 class Share:
-    """What a port knows of one flow. The first five fields are policy; the law keeps the rest."""
+    """What a port knows of one flow. The first five fields and the last one are policy."""
 
     line_rate: float
     """Of the sender's NIC."""
@@ -65,7 +69,7 @@ class Share:
     the round trip of its whole path. Else zero."""
 
     limit: float = math.inf
-    """What to tell the first hop. Infinite for a flow that is not there."""
+    """What to tell the first hop. Infinite if there is nothing to tell."""
     rate: float = 0.0
     window_bytes: float = 0.0
     window_start: float = 0.0
@@ -75,6 +79,15 @@ class Share:
     """When the flow counts as ended, unless more of it arrives. It may then be forgotten."""
     weight: float = 0.0
     demand: float = 0.0
+    start_limit: float = math.inf
+    """The limit under which a planned flow starts while its capacity is lent to unplanned ones."""
+    recall_seconds: float = 0.0
+    """The longest round trip of those unplanned flows: how long they take to slow down."""
+    recalled_at: float = 0.0
+    """When a higher limit would reach the sender no sooner than their lower ones reach theirs."""
+
+    is_far: bool = False
+    """Whether the flow has a ceiling, and this port comes after its first long link."""
 
 
 @dataclass(slots=True)
@@ -108,6 +121,10 @@ def count(share: Share, size: float, now: float, period: float) -> None:
         share.limit = math.inf
         share.window_start, share.window_bytes, share.rate = now, 0.0, 0.0
         wait = ADMISSION_ROUND_TRIPS * share.admission + 2 * period if share.admission else 0.0
+        if share.is_far and share.start_limit < GREEDY_ABOVE * share.ceiling:
+            # The flow will only trickle until a higher limit reaches it, so its place is kept.
+            wait = ADMISSION_ROUND_TRIPS * max(share.round_trip, share.recall_seconds)
+            share.recalled_at = now + share.recall_seconds - share.round_trip
         share.admitted_at = now + wait
         share.greedy_until = now + wait + _hold(share, period)
     share.window_bytes += size
@@ -160,7 +177,7 @@ def share_out(
             eager = now < share.greedy_until or share.admission > 0
             held = eager and share.limit < min(share.line_rate, share.ceiling)
             needed = needed or held or now < share.admitted_at
-    return needed
+    return _limit_starts(shares, capacity, level, now) or needed
 
 
 def fair_level(shares: Sequence[Share], capacity: float) -> float:
@@ -194,6 +211,32 @@ def queue_factor(queue: float, capacity: float, round_trip: float, period: float
     return max(factor, LEAST_FACTOR)
 
 
+def _limit_starts(shares: Sequence[Share], capacity: float, level: float, now: float) -> bool:
+    """Limit the far planned flows that are idle, if unplanned flows use what was kept for them.
+
+    Their ceilings fit into what is free plus what is lent, so scaled down to the free part they can
+    all start at once. Returns whether the port lends what a far planned flow may want back.
+    """
+    free, lent, recall_seconds = capacity, 0.0, 0.0
+    for share in shares:
+        if share.weight:
+            used = min(share.demand, share.weight * level)
+            free = max(free - used, 0.0)
+            if share.admission:
+                lent += used
+                recall_seconds = max(recall_seconds, share.round_trip)
+    part = max(free / (free + lent), LEAST_START_SHARE) if lent else math.inf
+    is_lending = False
+    for share in shares:
+        if share.is_far and now > share.gone_at:
+            share.start_limit, share.recall_seconds = part * share.ceiling, recall_seconds
+        if share.is_far and (now > share.gone_at or now < share.recalled_at):
+            share.limit = min(share.limit, share.start_limit)
+        # The port stays awake while it lends, since a flow that runs now may go idle.
+        is_lending = is_lending or (share.is_far and lent > 0)
+    return is_lending
+
+
 def _measure(share: Share, now: float, period: float) -> None:
     elapsed = now - share.window_start
     if elapsed >= _window(share, period):
@@ -215,7 +258,7 @@ def _hold(share: Share, period: float) -> float:
 
 
 def _entry_limit(share: Share, entry_rate: float, now: float) -> float:
-    return entry_rate if now < share.admitted_at else math.inf
+    return entry_rate if share.admission and now < share.admitted_at else math.inf
 
 
 # At the first hop
@@ -244,9 +287,23 @@ def charge(meter: Meter, size: float, now: float, period: float) -> None:
 
 def pause_seconds(meter: Meter, now: float, period: float, by_cnp: bool) -> float:
     """For how long to pause the sender, if at all. Ask after `charge`, and as each pause ends."""
+    tolerated = _cnp_patience(meter.line_rate, period) if by_cnp else 0.0
+    return hold_seconds(meter, tolerated, now, period)
+
+
+def tolerated_burst(allowance: float, line_rate: float, period: float) -> float:
+    """The debt that a long link allows the flows to one receiver, which has this line rate.
+
+    It is the link's entry in `admission.burst_allowances`, but never so little that one sender
+    would use it up while CNPs are slowing it.
+    """
+    return max(allowance, _cnp_patience(line_rate, period))
+
+
+def hold_seconds(meter: Meter, tolerated: float, now: float, period: float) -> float:
+    """For how long to pause the link that feeds the meter, until its debt is `tolerated` bytes."""
     _settle(meter, now, period)
     rate = allowed_rate(meter, now)
-    tolerated = meter.line_rate / 8 * CNP_PATIENCE_PERIODS * period if by_cnp else 0.0
     if meter.debt <= tolerated or rate >= meter.line_rate:
         return 0.0
     periods = (meter.debt - tolerated) * 8 / rate / period
@@ -267,6 +324,10 @@ def wants_cnp(meter: Meter, now: float, period: float) -> bool:
     rate = allowed_rate(meter, now)
     repayment = min(meter.debt * 8 / (CNP_REPAY_PERIODS * period), CNP_MOST_REPAYMENT * rate)
     return meter.debt > 0 and rate < meter.line_rate and measured > rate - repayment
+
+
+def _cnp_patience(line_rate: float, period: float) -> float:
+    return line_rate / 8 * CNP_PATIENCE_PERIODS * period
 
 
 def _settle(meter: Meter, now: float, period: float) -> None:

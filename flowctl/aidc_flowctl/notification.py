@@ -113,10 +113,11 @@ class Budget:
         self._rate, self._most = MOST_PER_PERIOD / period, MOST_PER_PERIOD * burst_periods
         self._left, self._at = self._most, 0.0
 
-    def spend(self, now: float) -> bool:
+    def spend(self, now: float, *, is_urgent: bool = True) -> bool:
+        """Whether one may be sent. Half of the bucket is kept for those that are urgent."""
         self._left = min(self._left + max(now - self._at, 0) * self._rate, self._most)
         self._at = now
-        if self._left < 1:
+        if self._left < (1 if is_urgent else self._most / 2):
             return False
         self._left -= 1
         return True

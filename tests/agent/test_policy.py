@@ -40,6 +40,8 @@ def test_an_agent_gets_each_change_and_the_key_outlives_a_restart(two_sites, tmp
             update, [flow] = next_update(uplink), client.get_plan().flows
             [grant], [known] = update.policy.grants, update.policy.queue_pairs
             assert (grant.rate_bps, grant.ceiling_bps) == (flow.rate_bps, flow.ceiling_bps)
+            ports = two_sites.peer(SRC), flow.path[1]
+            assert [grant.in_port, grant.out_port] == [two_sites.port_number[p] for p in ports]
             assert (known.src, known.src_qp) == (two_sites.address[SRC], 7)
 
             assert [agent.current for agent in list_agents(client)] == [False]

@@ -133,6 +133,42 @@ def test_a_new_unplanned_flow_is_admitted_slowly_to_a_long_link():
     assert bench.run(0.1) > 0.95
 
 
+def test_a_far_port_that_lends_tells_the_first_hop_of_an_idle_planned_flow():
+    """The unplanned flow comes from SRC, and the planned one would come from its neighbour."""
+    idle, remote = "10.0.0.2", Region(SRC, "10.0.0.2", RATE, 0.01, remote=True)
+    regions = remote, Region(DST, DST, RATE)
+    far = Bench(regions=regions)
+    far.run(0.1, way_in=TRANSIT)
+    grant = Grant(idle, DST, RATE, RATE, in_port=TRANSIT, out_port=UPLINK)
+    far.switch.apply(replace(POLICY, regions=regions, grants=(grant,)), KEY)
+    far.run(3 * switches.IDLE_SECONDS / 2, way_in=TRANSIT)
+    _, port, frame = far.sent[-1]
+    message = notification.decode(frame[42:], KEY)
+    assert (port, message.flow.src) == (TRANSIT, inet_aton(idle))
+    assert 0 < message.limit < 0.02 * RATE
+
+    far.switch.tick(far.now + 1)
+    count = len(far.sent)
+    far.switch.tick(far.now + 1 + PERIOD)
+    assert len(far.sent) == count, "the limit must end with the unplanned flow"
+
+
+def test_a_limit_that_came_while_a_planned_flow_was_idle_holds_from_its_first_packet():
+    bench = Bench(grants=(Grant(SRC, DST, RATE, RATE, in_port=NIC, out_port=UPLINK),))
+    bench.notify(round(RATE / 20), flow=FLOW._replace(source_port=0))
+    assert bench.run(8 * PERIOD) < 0.1
+
+
+@pytest.mark.parametrize("burst_bytes", [40_000, None])
+def test_a_long_link_pauses_the_switch_that_brings_more_than_the_ceilings(burst_bytes):
+    ports = (PortPolicy("s:2", UPLINK, RATE, burst_bytes=burst_bytes), POLICY.ports[2])
+    grant = Grant(SRC, DST, RATE / 4, RATE / 4, in_port=TRANSIT, out_port=UPLINK)
+    bench = Bench(ports=ports, grants=(grant,))
+    assert bench.run(0.05, way_in=TRANSIT) == pytest.approx(1, abs=0.03)
+    assert bench.run(1, way_in=TRANSIT) == pytest.approx(0.25 if burst_bytes else 1, abs=0.03)
+    assert {port for _, port, _ in bench.sent} == ({TRANSIT} if burst_bytes else set())
+
+
 def test_over_budget_the_flows_take_turns():
     bench, sources = Bench(), range(1, 1001)
     bench.queue = 10**6

@@ -1,13 +1,16 @@
 """What each scheme achieves at 400G. benchmarks/flow_control.py runs these cases for longer."""
 
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from aidc.job import Flow, Job
 from aidc_sim.packet.settings import Change, Enforcement, NicTuning, Paths, Scheme
 from benchmarks import packet_cases as cases
-from benchmarks.packet_cases import LINE_RATE, LONG_LINK, bystander, crossing, goodput, run
+from benchmarks.packet_cases import ENDLESS, LINE_RATE, LONG_LINK, bystander, crossing, goodput, run
+from tests.support.planning_cases import wired
 
 BY = [Enforcement.PAUSE, Enforcement.CNP]
 
@@ -69,6 +72,44 @@ def test_unplanned_flows_are_admitted_without_loss_and_then_fill_the_link(by, km
     result = run(cases.two_sites(km), jobs, enforcement=by, unplanned=("copy",), duration=end)
     assert result.totals.dropped_bytes == 0
     assert goodput(result, end - 0.01, end) >= 0.95 * LINE_RATE
+
+
+@pytest.mark.parametrize("by", BY)
+def test_a_planned_flow_takes_the_receiver_back_from_an_unplanned_one_without_loss(by):
+    fabric, jobs = cases.two_sites(km=1000), cases.late_start(0.025)
+    result = run(fabric, jobs, enforcement=by, unplanned=("copy",), duration=0.05)
+    assert result.totals.dropped_bytes == 0
+    assert goodput(result, 0.022, 0.05) >= 0.95 * LINE_RATE
+    delivered, column = result.samples.delivered_bytes, result.samples.pairs.index
+    late = delivered[:, column((jobs[1].flows[0].src, jobs[1].flows[0].dst))]
+    assert cases.rate(result, late, 0.042, 0.05) >= 0.9 * LINE_RATE
+
+
+def test_a_planned_flow_waits_for_an_unplanned_one_that_comes_from_further_away():
+    fabric = wired("a-h0/a-l0 c-h0/c-l0 b-h0/b-l0 a-l0/b-l0 c-l0/b-l0")
+    delays = {"a-l0:2": 1e-3, "c-l0:2": 4e-3}
+    fabric = replace(fabric, links=tuple(replace(k, delay=delays.get(k.a)) for k in fabric.links))
+    jobs = [
+        Job("near", flows=(Flow("a-h0:1", "b-h0:1", ENDLESS, start=0.02),)),
+        Job("far", flows=(Flow("c-h0:1", "b-h0:1", ENDLESS),)),
+    ]
+    result = run(fabric, jobs, unplanned=("far",), duration=0.04)
+    assert result.totals.dropped_bytes == 0
+    assert goodput(result, 0.018, 0.04) >= 0.95 * LINE_RATE
+
+
+def test_an_unplanned_flow_delays_no_planned_one_that_still_has_room():
+    jobs = [crossing(1, 1), crossing(1, 1, 50_000_000, [4e-3], name="late", first=4)]
+    result = run(cases.two_sites(km=100), jobs, unplanned=("copy",), duration=8e-3)
+    [late] = [flow for flow in result.flows if flow.job == "late"]
+    assert late.bytes * 8 / (late.finish_seconds - 4e-3 - 1e-3) >= 0.85 * LINE_RATE
+
+
+@pytest.mark.parametrize("by", BY)
+def test_a_crowd_that_starts_at_once_is_held_on_the_near_side(by):
+    result = run(*cases.crowded(), enforcement=by, duration=0.012)
+    assert result.totals.dropped_bytes == 0
+    assert goodput(result, 0.005, 0.012) >= 0.95 * LINE_RATE
 
 
 def test_jobs_that_burst_in_turn_each_get_the_whole_long_link():

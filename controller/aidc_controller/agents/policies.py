@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 from math import inf
 from socket import inet_aton
 
@@ -13,7 +13,7 @@ from aidc.job import Job
 from aidc.plan import PlannedFlow
 from aidc.topology import Topology, node_of
 from aidc_flowctl import grants
-from aidc_flowctl.admission import admission_rates
+from aidc_flowctl.admission import admission_rates, burst_allowances
 from aidc_flowctl.agent.policy import Grant, Policy, PortPolicy, Region, SenderQueuePair
 
 
@@ -44,7 +44,8 @@ class Policies:
 
     def __init__(self, topology: Topology) -> None:
         self.topology = topology
-        self._admission = admission_rates(topology.with_lit())
+        lit = topology.with_lit()
+        self._admission, self._burst = admission_rates(lit), burst_allowances(lit)
         self._long_links: nx.MultiGraph[str] = nx.MultiGraph()
         self._long_links.add_nodes_from(map(self._place, topology.node))
         for link in filter(topology.is_long, topology.links):
@@ -71,7 +72,7 @@ class Policies:
                 Region(run[0], run[-1], rate, delay.get(place, 0.0), place != here)
                 for place, rate, run in self._runs
             ),
-            tuple(self._grants(flow for job in jobs for flow in job.flows.get(switch, ()))),
+            tuple(self._grants(switch, (f for job in jobs for f in job.flows.get(switch, ())))),
             tuple(known for job in jobs for known in job.queue_pairs.get(switch, ())),
         )
 
@@ -83,16 +84,20 @@ class Policies:
             topology.link[port].capacity,
             topology.address.get(topology.peer(port)),
             self._admission.get(port),
+            self._burst.get(port),
         )
 
-    def _grants(self, flows: Iterable[PlannedFlow]) -> Iterator[Grant]:
+    def _grants(self, switch: str, flows: Iterable[PlannedFlow]) -> Iterator[Grant]:
         alike, address = defaultdict(list), self.topology.address
+        number, peer = self.topology.port_number, self.topology.peer
         for flow in flows:
             alike[flow.src, flow.dst, flow.source_port].append(flow)
         for (src, dst, source_port), some in alike.items():
             rate, ceiling = grants.granted_rate(some), grants.ceiling(some)
             finite = ceiling if ceiling < inf else None
-            yield Grant(address[src], address[dst], rate, finite, source_port)
+            hops = pairwise(some[0].current_path)
+            ports = next((number[peer(a)], number[b]) for a, b in hops if node_of(b) == switch)
+            yield Grant(address[src], address[dst], rate, finite, source_port, *ports)
 
     def _place(self, node: str) -> str:
         """A node's site, or the node itself if it is outside all sites."""

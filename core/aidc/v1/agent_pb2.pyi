@@ -237,6 +237,7 @@ class PortPolicy(_message.Message):
     CAPACITY_BPS_FIELD_NUMBER: _builtins.int
     NIC_FIELD_NUMBER: _builtins.int
     ADMISSION_BPS_FIELD_NUMBER: _builtins.int
+    BURST_BYTES_FIELD_NUMBER: _builtins.int
     port: _builtins.str
     """As `switch:label`."""
     number: _builtins.int
@@ -246,6 +247,8 @@ class PortPolicy(_message.Message):
     """The address of the NIC at the other end, if there is one."""
     admission_bps: _builtins.float
     """On a long link: the rate of all its new unplanned flows together."""
+    burst_bytes: _builtins.float
+    """On a long link: by how much its planned flows to one receiver may exceed their ceilings."""
     def __init__(
         self,
         *,
@@ -254,17 +257,22 @@ class PortPolicy(_message.Message):
         capacity_bps: _builtins.float = ...,
         nic: _builtins.str | None = ...,
         admission_bps: _builtins.float | None = ...,
+        burst_bytes: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_admission_bps", b"_admission_bps", "_nic", b"_nic", "admission_bps", b"admission_bps", "nic", b"nic"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_admission_bps", b"_admission_bps", "_burst_bytes", b"_burst_bytes", "_nic", b"_nic", "admission_bps", b"admission_bps", "burst_bytes", b"burst_bytes", "nic", b"nic"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_admission_bps", b"_admission_bps", "_nic", b"_nic", "admission_bps", b"admission_bps", "capacity_bps", b"capacity_bps", "nic", b"nic", "number", b"number", "port", b"port"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_admission_bps", b"_admission_bps", "_burst_bytes", b"_burst_bytes", "_nic", b"_nic", "admission_bps", b"admission_bps", "burst_bytes", b"burst_bytes", "capacity_bps", b"capacity_bps", "nic", b"nic", "number", b"number", "port", b"port"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__admission_bps: _TypeAlias = _typing.Literal["admission_bps"]  # noqa: Y015
     _WhichOneofArgType__admission_bps: _TypeAlias = _typing.Literal["_admission_bps", b"_admission_bps"]  # noqa: Y015
+    _WhichOneofReturnType__burst_bytes: _TypeAlias = _typing.Literal["burst_bytes"]  # noqa: Y015
+    _WhichOneofArgType__burst_bytes: _TypeAlias = _typing.Literal["_burst_bytes", b"_burst_bytes"]  # noqa: Y015
     _WhichOneofReturnType__nic: _TypeAlias = _typing.Literal["nic"]  # noqa: Y015
     _WhichOneofArgType__nic: _TypeAlias = _typing.Literal["_nic", b"_nic"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__admission_bps) -> _WhichOneofReturnType__admission_bps | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__burst_bytes) -> _WhichOneofReturnType__burst_bytes | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__nic) -> _WhichOneofReturnType__nic | None: ...
 
@@ -317,6 +325,8 @@ class Grant(_message.Message):
     RATE_BPS_FIELD_NUMBER: _builtins.int
     CEILING_BPS_FIELD_NUMBER: _builtins.int
     SOURCE_PORT_FIELD_NUMBER: _builtins.int
+    IN_PORT_FIELD_NUMBER: _builtins.int
+    OUT_PORT_FIELD_NUMBER: _builtins.int
     src: _builtins.str
     """IPv4 addresses."""
     dst: _builtins.str
@@ -324,6 +334,9 @@ class Grant(_message.Message):
     ceiling_bps: _builtins.float
     source_port: _builtins.int
     """Absent where the grant covers all packets of the pair that no other grant does."""
+    in_port: _builtins.int
+    """The numbers of the ports by which the planned path enters and leaves this switch."""
+    out_port: _builtins.int
     def __init__(
         self,
         *,
@@ -332,17 +345,27 @@ class Grant(_message.Message):
         rate_bps: _builtins.float = ...,
         ceiling_bps: _builtins.float | None = ...,
         source_port: _builtins.int | None = ...,
+        in_port: _builtins.int | None = ...,
+        out_port: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_ceiling_bps", b"_ceiling_bps", "_source_port", b"_source_port", "ceiling_bps", b"ceiling_bps", "source_port", b"source_port"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_ceiling_bps", b"_ceiling_bps", "_in_port", b"_in_port", "_out_port", b"_out_port", "_source_port", b"_source_port", "ceiling_bps", b"ceiling_bps", "in_port", b"in_port", "out_port", b"out_port", "source_port", b"source_port"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_ceiling_bps", b"_ceiling_bps", "_source_port", b"_source_port", "ceiling_bps", b"ceiling_bps", "dst", b"dst", "rate_bps", b"rate_bps", "source_port", b"source_port", "src", b"src"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_ceiling_bps", b"_ceiling_bps", "_in_port", b"_in_port", "_out_port", b"_out_port", "_source_port", b"_source_port", "ceiling_bps", b"ceiling_bps", "dst", b"dst", "in_port", b"in_port", "out_port", b"out_port", "rate_bps", b"rate_bps", "source_port", b"source_port", "src", b"src"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__ceiling_bps: _TypeAlias = _typing.Literal["ceiling_bps"]  # noqa: Y015
     _WhichOneofArgType__ceiling_bps: _TypeAlias = _typing.Literal["_ceiling_bps", b"_ceiling_bps"]  # noqa: Y015
+    _WhichOneofReturnType__in_port: _TypeAlias = _typing.Literal["in_port"]  # noqa: Y015
+    _WhichOneofArgType__in_port: _TypeAlias = _typing.Literal["_in_port", b"_in_port"]  # noqa: Y015
+    _WhichOneofReturnType__out_port: _TypeAlias = _typing.Literal["out_port"]  # noqa: Y015
+    _WhichOneofArgType__out_port: _TypeAlias = _typing.Literal["_out_port", b"_out_port"]  # noqa: Y015
     _WhichOneofReturnType__source_port: _TypeAlias = _typing.Literal["source_port"]  # noqa: Y015
     _WhichOneofArgType__source_port: _TypeAlias = _typing.Literal["_source_port", b"_source_port"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__ceiling_bps) -> _WhichOneofReturnType__ceiling_bps | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__in_port) -> _WhichOneofReturnType__in_port | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__out_port) -> _WhichOneofReturnType__out_port | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__source_port) -> _WhichOneofReturnType__source_port | None: ...
 

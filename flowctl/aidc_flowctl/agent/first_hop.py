@@ -1,4 +1,4 @@
-"""The first hop's side of the law: meter one NIC's flows, and slow it by CNP or by PFC."""
+"""Slowing what arrives at a port: a NIC's flows by CNP or PFC, and a switch's bursts by PFC."""
 
 import math
 from collections import Counter
@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from socket import inet_ntoa
 
 from aidc_flowctl import frames, law
+from aidc_flowctl.agent.bursts import Burst
 from aidc_flowctl.agent.policy import PortPolicy
 from aidc_flowctl.agent.terms import Stream, Terms
 from aidc_flowctl.notification import FlowId
@@ -22,7 +23,7 @@ class _Sender:
 
 
 class Ingress:
-    """A port that faces a NIC."""
+    """The receiving side of a port. Only one that faces a NIC meters single flows."""
 
     def __init__(
         self,
@@ -36,12 +37,14 @@ class Ingress:
         self._period, self._mac, self._send, self._counters = period, mac, send, counters
         self._senders: dict[Stream, _Sender] = {}
         self._pause_ends: dict[Stream, float] = {}
+        self._held_for: Burst | None = None
+        self._hold_ends = math.inf
         self._paused_until = -math.inf
 
     @property
     def due(self) -> float:
         """When to call `renew_pauses`."""
-        return min(self._pause_ends.values(), default=math.inf)
+        return min(self._hold_ends, min(self._pause_ends.values(), default=math.inf))
 
     def police(
         self, flow: FlowId, terms: Terms, macs: bytes, src_qp: int | None, size: int, now: float
@@ -56,6 +59,12 @@ class Ingress:
         if sender.meter.debt > 0 and terms.stream not in self._pause_ends:
             self._pause(terms.stream, now)
 
+    def charge_burst(self, burst: Burst, size: int, now: float) -> None:
+        """A packet has come that counts in this burst."""
+        law.charge(burst.meter, size, now, self._period)
+        if self._held_for is None:
+            self._hold(burst, now)
+
     def accept(self, terms: Terms, limit: float, source: int, now: float) -> None:
         # The law divides by the limit.
         law.accept(self._sender(terms).meter, max(limit, 1.0), source, now, self._period)
@@ -64,9 +73,16 @@ class Ingress:
         for stream in [stream for stream, end in self._pause_ends.items() if end <= now]:
             del self._pause_ends[stream]
             self._pause(stream, now)
+        if self._held_for and self._hold_ends <= now:
+            self._hold(self._held_for, now)
 
-    def keep_only(self, streams: Collection[Stream]) -> None:
-        self._senders = {s: sender for s, sender in self._senders.items() if s in streams}
+    def keep_only(self, streams: Collection[Stream], now: float) -> None:
+        """Forget the other streams, except for limits that are waiting for them to start."""
+        self._senders = {
+            stream: sender
+            for stream, sender in self._senders.items()
+            if stream in streams or now < sender.meter.expires_at
+        }
         self._pause_ends = {s: end for s, end in self._pause_ends.items() if s in streams}
 
     def _sender(self, terms: Terms) -> _Sender:
@@ -77,15 +93,23 @@ class Ingress:
 
     def _pause(self, stream: Stream, now: float) -> None:
         sender = self._senders[stream]
-        if not (seconds := law.pause_seconds(sender.meter, now, self._period, sender.by_cnp)):
-            return
-        self._pause_ends[stream] = now + min(seconds, _RENEW_PERIODS * self._period)
+        if seconds := law.pause_seconds(sender.meter, now, self._period, sender.by_cnp):
+            self._pause_ends[stream] = self._send_pause(seconds, now)
+
+    def _hold(self, burst: Burst, now: float) -> None:
+        self._held_for, self._hold_ends = None, math.inf
+        if seconds := law.hold_seconds(burst.meter, burst.tolerated, now, self._period):
+            self._held_for, self._hold_ends = burst, self._send_pause(seconds, now)
+
+    def _send_pause(self, seconds: float, now: float) -> float:
+        """Returns when to see whether the pause must go on."""
         # A new pause replaces the one in force, which may be another stream's longer one.
         if now + seconds > self._paused_until:
             self._paused_until = now + seconds
             self._counters["pauses_sent"] += 1
             quanta = frames.pause_quanta(seconds, self.policy.capacity_bps)
             self._send(frames.pause(self._mac, quanta))
+        return now + min(seconds, _RENEW_PERIODS * self._period)
 
 
 def _cnp(flow: FlowId, macs: bytes, src_qp: int) -> bytes:

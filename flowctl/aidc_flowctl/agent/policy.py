@@ -14,6 +14,7 @@ class PortPolicy:
     capacity_bps: float
     nic: Address | None = None
     admission_bps: float | None = None
+    burst_bytes: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +35,8 @@ class Grant:
     rate_bps: float
     ceiling_bps: float | None = None
     source_port: int | None = None
+    in_port: int | None = None
+    out_port: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +69,7 @@ class Policy:
                 port,
                 capacity_bps=port.capacity_bps / slowdown,
                 admission_bps=port.admission_bps and port.admission_bps * admitted,
+                burst_bytes=port.burst_bytes and port.burst_bytes * admitted,
             )
             for port in self.ports
         )

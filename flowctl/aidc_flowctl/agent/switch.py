@@ -4,18 +4,20 @@ Invariants:
 
 - The agent only watches. No packet waits for it, and it installs nothing that outlives it.
 - It needs no routing table: it learns a flow's way in and way out from the packets. So a flow is
-  counted as it leaves until its way out is known, and from then on as it arrives.
+  counted as it leaves until its way out is known, and from then on as it arrives. Only for a
+  planned flow that is idle does it take the two ports from the policy.
 - A new policy changes the terms of running flows, and keeps their limits and debts.
 - Memory is bounded: at most MAX_FLOWS flows, each forgotten once it is idle.
 """
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
 
 from aidc_flowctl import notification
+from aidc_flowctl.agent.bursts import Burst, BurstKey, bursts
 from aidc_flowctl.agent.congestion import Egress
 from aidc_flowctl.agent.first_hop import Ingress
 from aidc_flowctl.agent.packets import Data, Sighting, classify
@@ -47,7 +49,6 @@ class _Track:
 
     terms: Terms
     way_in: int
-    macs: bytes
     seen_at: float
     way_out: int | None = None
 
@@ -60,7 +61,10 @@ class Switch:
         self._index = Index(Policy(datapath_id=0, buffer_bytes=0))
         self._egress: dict[int, Egress] = {}
         self._ingress: dict[int, Ingress] = {}
+        self._bursts: dict[BurstKey, Burst] = {}
         self._tracks: dict[FlowId, _Track] = {}
+        self._macs: dict[int, bytes] = {}
+        """Those of the latest data packet that came in by each port."""
         self._gate, self._budget = Gate(period, hardware.time_ns()), Budget(period)
         self._sweep_at = math.inf
 
@@ -73,16 +77,21 @@ class Switch:
     def apply(self, policy: Policy, key: bytes) -> None:
         self._datapath_id, self._key, self._index = policy.datapath_id, key, Index(policy)
         hardware, egress, ingress = self._hardware, {}, {}
+        far = defaultdict(list)
+        for flow, planned in self._index.with_ceilings():
+            if planned.is_far:
+                far[planned.out_port].append((flow, planned))
         for number, port in self._index.ports.items():
             queue, send = partial(hardware.queue_bytes, number), partial(hardware.send, number)
             egress[number] = self._egress.get(number) or Egress(port, self._period, queue)
             egress[number].policy = port
-            if port.nic:
-                ingress[number] = self._ingress.get(number) or Ingress(
-                    port, self._period, hardware.mac(number), send, self.counters
-                )
-                ingress[number].policy = port
+            egress[number].expect(far[number])
+            ingress[number] = self._ingress.get(number) or Ingress(
+                port, self._period, hardware.mac(number), send, self.counters
+            )
+            ingress[number].policy = port
         self._egress, self._ingress = egress, ingress
+        self._bursts = bursts(self._index, self._bursts, self._period)
         for flow, track in list(self._tracks.items()):
             if terms := self._index.terms(flow):
                 track.terms = terms
@@ -114,14 +123,18 @@ class Switch:
             if len(self._tracks) >= MAX_FLOWS or not (terms := self._index.terms(flow)):
                 self.counters["untracked_packets"] += 1
                 return
-            track = self._tracks[flow] = _Track(terms, seen.port, b"", now)
+            track = self._tracks[flow] = _Track(terms, seen.port, now)
             self._sweep_at = min(self._sweep_at, now + IDLE_SECONDS)
-        track.way_in, track.macs, track.seen_at = seen.port, seen.head[:12], now
-        if ingress := self._ingress.get(seen.port):
+        track.way_in, track.seen_at = seen.port, now
+        terms, ingress = track.terms, self._ingress[seen.port]
+        macs = self._macs[seen.port] = seen.head[:12]
+        if ingress.policy.nic:
             src_qp = self._index.sender_queue_pair(flow, packet.dst_qp)
-            ingress.police(flow, track.terms, track.macs, src_qp, seen.size, now)
+            ingress.police(flow, terms, macs, src_qp, seen.size, now)
+        if terms.out_port and (burst := self._bursts.get((terms.out_port, flow.dst))):
+            ingress.charge_burst(burst, seen.size, now)
         if track.way_out in self._egress:
-            self._egress[track.way_out].count(flow, track.terms, seen.size, now)
+            self._egress[track.way_out].count(flow, terms, seen.size, now)
 
     def _departure(self, seen: Sighting, packet: Data, now: float) -> None:
         if track := self._tracks.get(packet.flow):
@@ -133,18 +146,20 @@ class Switch:
 
     def _share_out(self, egress: Egress, now: float) -> None:
         sent_ns = self._hardware.time_ns()
-        for flow, limit in egress.limits(now):
-            if (track := self._tracks.get(flow)) is None:
+        for flow, limit, is_running in egress.limits(now):
+            terms, ingress = self._source(flow)
+            if terms is None or ingress is None:
                 continue
             port = egress.policy.number
             message = Notification(self._datapath_id, port, sent_ns, flow, round(limit))
-            if track.way_in in self._ingress:
-                self._obey(message, track, now)
-            elif self._budget.spend(now):
+            if ingress.policy.nic:
+                _obey(message, terms, ingress, now)
+            elif self._budget.spend(now, is_urgent=is_running):
                 self.counters["notifications_sent"] += 1
                 payload = notification.encode(message, self._key)
-                back = track.macs[6:] + track.macs[:6]
-                self._hardware.send(track.way_in, notification.frame(payload, back, flow.src))
+                way_in = ingress.policy.number
+                frame = notification.frame(payload, self._macs_back(way_in), flow.src)
+                self._hardware.send(way_in, frame)
             else:
                 self.counters["periods_over_budget"] += 1
                 break
@@ -155,22 +170,35 @@ class Switch:
         except NotificationError as error:
             self.counters[f"dropped_{error.fault}"] += 1
             return
-        track = self._tracks.get(message.flow)
-        if track and track.way_in in self._ingress:
+        terms, ingress = self._source(message.flow)
+        if terms and ingress and ingress.policy.nic:
             self.counters["notifications_accepted"] += 1
-            self._obey(message, track, now)
+            _obey(message, terms, ingress, now)
         else:
             self.counters[f"dropped_{Fault.UNKNOWN_FLOW}"] += 1
 
-    def _obey(self, message: Notification, track: _Track, now: float) -> None:
-        source = message.switch << 16 | message.port
-        self._ingress[track.way_in].accept(track.terms, message.limit, source, now)
+    def _source(self, flow: FlowId) -> tuple[Terms | None, Ingress | None]:
+        """A flow's terms, and the port by which it comes in or, if it is idle, is planned to."""
+        if track := self._tracks.get(flow):
+            return track.terms, self._ingress.get(track.way_in)
+        terms = self._index.terms(flow)
+        return terms, self._ingress.get(terms.in_port) if terms and terms.in_port else None
+
+    def _macs_back(self, port: int) -> bytes:
+        """For a frame to the neighbour. Until that has sent data, the port's own stands for it."""
+        if macs := self._macs.get(port):
+            return macs[6:] + macs[:6]
+        return 2 * bytes.fromhex(self._hardware.mac(port).replace(":", ""))
 
     def _sweep(self, now: float) -> None:
         self._tracks = {f: t for f, t in self._tracks.items() if now < t.seen_at + IDLE_SECONDS}
         streams = {track.terms.stream for track in self._tracks.values()}
         for ingress in self._ingress.values():
-            ingress.keep_only(streams)
+            ingress.keep_only(streams, now)
         for egress in self._egress.values():
             egress.forget_ended(now)
         self._sweep_at = now + IDLE_SECONDS if self._tracks else math.inf
+
+
+def _obey(message: Notification, terms: Terms, ingress: Ingress, now: float) -> None:
+    ingress.accept(terms, message.limit, message.switch << 16 | message.port, now)

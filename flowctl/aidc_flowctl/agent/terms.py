@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_right
+from collections.abc import Iterator
 from socket import inet_aton
 from typing import NamedTuple
 
@@ -18,12 +19,20 @@ class Terms(NamedTuple):
     destination: Region
     granted: float
     ceiling: float
+    in_port: int | None = None
+    """Where the plan has the flow enter this switch, and where it has it leave."""
+    out_port: int | None = None
+
+    @property
+    def is_far(self) -> bool:
+        """Whether the flow has a ceiling, and crosses a long link before it gets here."""
+        return self.source.remote and self.ceiling < math.inf
 
 
 class Index:
     def __init__(self, policy: Policy) -> None:
         self.ports = {port.number: port for port in policy.ports}
-        self.own_nics = {inet_aton(port.nic) for port in policy.ports if port.nic}
+        self.own_nics = {inet_aton(port.nic): port.number for port in policy.ports if port.nic}
         self._regions = sorted(policy.regions, key=lambda region: inet_aton(region.first))
         self._firsts = [inet_aton(region.first) for region in self._regions]
         self._grants = {
@@ -42,9 +51,16 @@ class Index:
         streams: tuple[Stream, ...] = (flow, (flow.src, flow.dst, None))
         for stream in streams:
             if grant := self._grants.get(stream):
-                ceiling = grant.ceiling_bps or math.inf
-                return Terms(stream, source, destination, grant.rate_bps, ceiling)
+                rates = grant.rate_bps, grant.ceiling_bps or math.inf
+                return Terms(stream, source, destination, *rates, grant.in_port, grant.out_port)
         return Terms(flow, source, destination, 0.0, math.inf)
+
+    def with_ceilings(self) -> Iterator[tuple[FlowId, Terms]]:
+        """A flow of each grant that has a ceiling. Source port 0 stands for a whole NIC pair."""
+        for (src, dst, source_port), grant in self._grants.items():
+            flow = FlowId(src, dst, source_port or 0)
+            if grant.ceiling_bps and (terms := self.terms(flow)):
+                yield flow, terms
 
     def sender_queue_pair(self, flow: FlowId, dst_qp: int) -> int | None:
         """The one that sends these packets, if its job has reported it."""

@@ -17,6 +17,7 @@ from aidc_flowctl import dcqcn, law
 from aidc_flowctl.admission import admission_rates
 from aidc_flowctl.frames import DATA_OVERHEAD
 from aidc_flowctl.headroom import headroom_bytes
+from aidc_sim.packet.bursts import meter_bursts
 from aidc_sim.packet.kernel import events
 from aidc_sim.packet.kernel import state as rows
 from aidc_sim.packet.kernel.state import NONE, State
@@ -102,6 +103,7 @@ class Layout:
 def build(layout: Layout, scale: float) -> State:
     """The state at time zero, with no room yet for packets."""
     hops, first_hops = _hops(layout)
+    bursts = meter_bursts(layout.topology, layout.routes, hops, first_hops, layout.period)
     ports, jobs = _ports(layout, hops), _jobs(layout, scale)
     settings = layout.settings
     run = table(
@@ -124,6 +126,7 @@ def build(layout: Layout, scale: float) -> State:
         ports=ports,
         switches=_switches(layout),
         hops=hops,
+        bursts=bursts,
         routes=_routes(layout, first_hops),
         streams=_streams(layout),
         connections=table(
@@ -171,13 +174,14 @@ def _hops(layout: Layout) -> tuple[Table, Sequence[int]]:
     for route, (key, course) in enumerate(layout.routes):
         delays = [topology.link[port].delay_seconds for port in course.path]
         line_rate, previous, admission = topology.link[key.src].capacity, NONE, 0.0
+        is_far = False
         for port, before in zip(course.path, accumulate(delays, initial=0.0), strict=False):
             if course.admitted_slowly and is_long[port]:
                 admission = 2 * sum(delays)
-            index, policy = layout.ports[port], (line_rate, course.granted, course.ceiling)
+            index, policy = layout.ports[port], (line_rate, course.granted, course.ceiling, is_far)
             found.append((route, index, previous, before, before - delays[0], admission, *policy))
-            previous = index
-    route_of, port_of, previous_port, delay, feedback, admissions, line, granted, ceiling = (
+            previous, is_far = index, is_far or (is_long[port] and course.ceiling < math.inf)
+    route_of, port_of, previous_port, delay, feedback, admissions, line, granted, ceiling, far = (
         np.array(found).T
     )
     order = port_of.argsort(kind="stable")
@@ -190,6 +194,7 @@ def _hops(layout: Layout) -> tuple[Table, Sequence[int]]:
         granted=granted,
         ceiling=ceiling,
         admission=admissions,
+        is_far=far,
         route=route_of,
         port=port_of,
         previous_port=previous_port,

@@ -1,8 +1,10 @@
 """First-hop control: the law's functions, wired to ports and messages as in a switch agent."""
 
+import math
+
 from aidc_flowctl import law
 from aidc_sim.packet.kernel import events
-from aidc_sim.packet.kernel.state import Hop, State
+from aidc_sim.packet.kernel.state import NONE, Hop, State
 
 
 def observe(state: State, hop: Hop, size: int) -> None:
@@ -14,6 +16,11 @@ def observe(state: State, hop: Hop, size: int) -> None:
     ):
         port.controlling = True
         events.post(state, 0.0, events.TICK, hop.port, 0, 0.0)
+    if hop.burst != NONE:
+        law.charge(state.bursts[hop.burst].meter, size, run.now, run.period)
+        inlet = state.ports[hop.previous_port]
+        if inlet.headroom and not inlet.held:
+            hold(state, hop.previous_port, hop.burst)
 
 
 def tick(state: State, index: int) -> None:
@@ -24,9 +31,9 @@ def tick(state: State, index: int) -> None:
     )
     if port.controlling:
         for hop in hops:
-            if hop.weight:
+            stream = state.routes[hop.route].stream
+            if hop.weight or (hop.limit < math.inf and state.streams[stream].route == hop.route):
                 run.notifications += 1
-                stream = state.routes[hop.route].stream
                 events.post(state, hop.feedback_delay, events.LIMIT, stream, index, hop.limit)
         events.post(state, run.period, events.TICK, index, 0, 0.0)
 
@@ -49,9 +56,23 @@ def pause(state: State, index: int) -> None:
     stream.watched = seconds > 0
     if stream.watched:
         events.post(state, seconds, events.PAUSE_ENDS, index, 0, 0.0)
-        nic = state.ports[stream.nic]
-        # A new pause replaces the one in force, which may be another stream's longer one.
-        if run.now + seconds > nic.pause_sent_until:
-            nic.pause_sent_until = run.now + seconds
-            nic.pauses += 1
-            events.post(state, nic.delay, events.PAUSE, stream.nic, 0, seconds)
+        _send_pause(state, stream.nic, seconds)
+
+
+def hold(state: State, inlet: int, index: int) -> None:
+    """Pause a link that feeds a burst if the law says so, and look again when that ends."""
+    run, burst = state.runs[0], state.bursts[index]
+    seconds = law.hold_seconds(burst.meter, burst.tolerated, run.now, run.period)
+    state.ports[inlet].held = seconds > 0
+    if seconds > 0:
+        events.post(state, seconds, events.HOLD_ENDS, inlet, index, 0.0)
+        _send_pause(state, inlet, seconds)
+
+
+def _send_pause(state: State, index: int, seconds: float) -> None:
+    now, port = state.runs[0].now, state.ports[index]
+    # A new pause replaces the one in force, which may be a longer one that was sent for others.
+    if now + seconds > port.pause_sent_until:
+        port.pause_sent_until = now + seconds
+        port.pauses += 1
+        events.post(state, port.delay, events.PAUSE, index, 0, seconds)

@@ -24,6 +24,7 @@ STOP = 9  # port, like all that follow; number: 1 to stop, 0 to resume
 PAUSE = 10  # value: for how long
 TICK = 11
 CAPACITY = 12  # value: the new capacity
+HOLD_ENDS = 13  # number: the burst that it was paused for
 
 
 def departure_slot(port: int) -> int:

@@ -80,6 +80,8 @@ def _deliver_to_port(state: State, message: Message) -> None:
         state.ports[index].paused_until = state.runs[0].now + message.value
     elif message.kind == events.TICK:
         control.tick(state, index)
+    elif message.kind == events.HOLD_ENDS:
+        control.hold(state, index, message.number)
     else:
         link.set_capacity(state, index, message.value)
 

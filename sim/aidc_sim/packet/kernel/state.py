@@ -65,6 +65,8 @@ class Port:
     headroom_bytes: int = 0
     stop_sent: bool = False
     pause_sent_until: float = 0.0
+    held: bool = False
+    """Whether the switch at its far end has paused it for a `Burst`, and will look again."""
 
     sent_bytes: int = 0
     dropped_bytes: int = 0
@@ -89,6 +91,16 @@ class Hop(law.Share):
     next: int
     feedback_delay: float
     """From this port back to the first hop."""
+    burst: int = NONE
+    """At a planned route's first long link: the row in `bursts` that its packets count in."""
+
+
+@dataclass
+class Burst:
+    """The planned flows that enter one long link towards one receiver, metered together."""
+
+    meter: law.Meter
+    tolerated: float
 
 
 @dataclass
@@ -227,6 +239,7 @@ class State(NamedTuple):
     ports: Sequence[Port]
     switches: Sequence[Switch]
     hops: Sequence[Hop]
+    bursts: Sequence[Burst]
     routes: Sequence[Route]
     streams: Sequence[Stream]
     connections: Sequence[Connection]
