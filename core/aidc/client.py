@@ -39,6 +39,7 @@ from aidc.troubles import Status
 from aidc.v1 import controller_pb2 as api
 from aidc.v1 import (
     controller_pb2_grpc,
+    intent_pb2,
     job_pb2,
     operations_pb2,
     operations_pb2_grpc,
@@ -355,6 +356,11 @@ class Client:
         """Leave all traffic to ECMP, or stop doing so. Returns the controller's revision."""
         request = operations_pb2.SetBypassRequest(bypass=bypass)
         return self.call(self._operations.SetBypass, request).revision
+
+    def get_intent(self, switch: str) -> intent_pb2.Intent:
+        """What one switch should do now: its routes, pins, fences and watches."""
+        request = operations_pb2.GetIntentRequest(switch=switch)
+        return self.call(self._operations.GetIntent, request).intent
 
     def verify(self, *, repair: bool = False) -> Verification:
         """Read every switch's tables, and compare them with the wanted ones."""

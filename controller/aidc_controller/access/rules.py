@@ -36,6 +36,7 @@ RULES: Mapping[str, Roles] = {
     "aidc.v1.ControllerService/GetFabric": READERS,
     "aidc.v1.ControllerService/GetLeader": USERS,
     "aidc.v1.OperationsService/GetOperations": VIEWERS,
+    "aidc.v1.OperationsService/GetIntent": VIEWERS,
     "aidc.v1.StatusService/GetStatus": VIEWERS,
     "aidc.v1.PlacementService/Place": READERS,
     "aidc.v1.SchedulingService/InterleaveJobs": READERS,

@@ -1,12 +1,12 @@
-"""OperationsService: drains, bypass and verify."""
+"""OperationsService: drains, bypass, one switch's Intent, and verify."""
 
 from typing import Any
 
 import grpc
 
 from aidc.operations import OPERATOR
+from aidc.v1 import intent_pb2, operations_pb2_grpc
 from aidc.v1 import operations_pb2 as api
-from aidc.v1 import operations_pb2_grpc
 from aidc.wire import to_message
 from aidc_controller.api.calls import unary, wait_of
 from aidc_controller.operations.commands import Operator
@@ -53,5 +53,19 @@ class OperationsService:
         return api.SetBypassResponse(revision=result.after.revision)
 
     @unary
+    async def GetIntent(self, request: api.GetIntentRequest) -> api.GetIntentResponse:
+        intent = self._operator.intent(request.switch)
+        fields = intent_pb2.Intent.DESCRIPTOR.fields_by_name
+        parts = {name: _as_arguments(getattr(intent, name)) for name in fields}
+        return api.GetIntentResponse(intent=intent_pb2.Intent(**parts))
+
+    @unary
     async def Verify(self, request: api.VerifyRequest) -> api.VerifyResponse:
         return to_message(await self._operator.verify(repair=request.repair), api.VerifyResponse)
+
+
+def _as_arguments(value: Any) -> Any:
+    """A part of an Intent as the dicts and lists from which protobuf builds its message."""
+    if hasattr(value, "_asdict"):
+        return {name: _as_arguments(item) for name, item in value._asdict().items()}
+    return list(map(_as_arguments, value)) if isinstance(value, tuple) else value

@@ -2,8 +2,10 @@
 
 from typing import NoReturn
 
+from aidc.errors import InputError, suggestion
 from aidc.operations import Verification
 from aidc_controller.events import EventLog
+from aidc_controller.forwarding.intent import Intent
 from aidc_controller.operations.requests import SetHealing
 from aidc_controller.operations.verify import Verifier
 from aidc_controller.planning.rollout import Rollout
@@ -25,13 +27,21 @@ class Operator:
         observe_only: bool,
     ) -> None:
         self._writer, self._rollout, self._events = writer, rollout, events
-        self._verifier = Verifier(reconciler, self._log_repair)
+        self._reconciler, self._verifier = reconciler, Verifier(reconciler, events)
         self._settle_seconds = 0 if observe_only else SETTLE_SECONDS
 
     async def set_healing(self, on: bool) -> None:
         before, after, _ = await self._writer.submit(SetHealing(on))
         if after is not before:
             self._events.add("healing", "healing", f"turned {'on' if on else 'off'}")
+
+    def intent(self, switch: str) -> Intent:
+        """What a switch should do at the current revision."""
+        self._writer.state.require_topology()
+        if switch not in (switches := self._reconciler.switches):
+            cause = f"no switch is named {switch!r:.260}{suggestion(switch, switches)}"
+            raise InputError.at("switch", cause=cause)
+        return switches[switch].intent
 
     async def verify(self, *, repair: bool) -> Verification:
         """Read every switch, and compare what it holds with what it should hold."""
@@ -41,7 +51,3 @@ class Operator:
 
     async def run(self) -> NoReturn:
         await self._verifier.run()
-
-    def _log_repair(self, switch: str, what: str) -> None:
-        said = f"its rules were altered ({what}): repairing them"
-        self._events.add("rules_altered", switch, said)

@@ -1,10 +1,10 @@
 """Comparing what the switches really hold with what they should: on request, and all the time."""
 
 import asyncio
-from collections.abc import Callable
 from typing import NoReturn
 
 from aidc.operations import SwitchDifference, Verification
+from aidc_controller.events import EventLog
 from aidc_controller.southbound.backend import Difference
 from aidc_controller.southbound.device import SwitchError
 from aidc_controller.southbound.reconciler import Reconciler
@@ -20,9 +20,10 @@ _READERS = 32
 
 
 class Verifier:
-    def __init__(self, reconciler: Reconciler, on_altered: Callable[[str, str], None]) -> None:
-        """`on_altered` hears of each switch that is being repaired, and of what was wrong."""
-        self._reconciler, self._on_altered = reconciler, on_altered
+    """Reads switches afresh, and has the reconciler repair those that someone has altered."""
+
+    def __init__(self, reconciler: Reconciler, events: EventLog) -> None:
+        self._reconciler, self._events = reconciler, events
         self._readers = asyncio.Semaphore(_READERS)
 
     async def verify(self, *, repair: bool) -> Verification:
@@ -52,7 +53,8 @@ class Verifier:
             return None
         found = _summary(switch, difference)
         if repair and is_altered:
-            self._on_altered(switch, str(found))
+            said = f"its rules were altered ({found}): repairing them"
+            self._events.add("rules_altered", switch, said)
             self._reconciler.read_again(switch)
         return found
 

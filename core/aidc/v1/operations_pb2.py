@@ -22,9 +22,10 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from aidc.v1 import intent_pb2 as aidc_dot_v1_dot_intent__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x61idc/v1/operations.proto\x12\x07\x61idc.v1\"\x89\x01\n\x05\x44rain\x12\x0e\n\x06target\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\r\n\x05owner\x18\x03 \x01(\t\x12\"\n\x05stage\x18\x04 \x01(\x0e\x32\x13.aidc.v1.DrainStage\x12\x11\n\x04peer\x18\x05 \x01(\tH\x00\x88\x01\x01\x12\x11\n\tsuspended\x18\x06 \x01(\x08\x42\x07\n\x05_peer\"T\n\x0c\x44rainRequest\x12\x0e\n\x06target\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\r\n\x05owner\x18\x03 \x01(\t\x12\x15\n\rvalidate_only\x18\x04 \x01(\x08\".\n\rDrainResponse\x12\x1d\n\x05\x64rain\x18\x01 \x01(\x0b\x32\x0e.aidc.v1.Drain\"F\n\x0eUndrainRequest\x12\x0e\n\x06target\x18\x01 \x01(\t\x12\r\n\x05owner\x18\x02 \x01(\t\x12\x15\n\rallow_missing\x18\x03 \x01(\x08\"\x11\n\x0fUndrainResponse\",\n\x14GetOperationsRequest\x12\x14\n\x0cwait_seconds\x18\x01 \x01(\x01\"\'\n\x08SpareNic\x12\x0e\n\x06\x66\x61iled\x18\x01 \x01(\t\x12\x0b\n\x03use\x18\x02 \x01(\t\"v\n\nWavelength\x12\x0c\n\x04port\x18\x01 \x01(\t\x12\x0c\n\x04peer\x18\x02 \x01(\t\x12\x14\n\x0c\x63\x61pacity_bps\x18\x03 \x01(\x01\x12\'\n\x05stage\x18\x04 \x01(\x0e\x32\x18.aidc.v1.WavelengthStage\x12\r\n\x05\x66\x61ult\x18\x05 \x01(\t\"\xad\x01\n\x15GetOperationsResponse\x12\x1e\n\x06\x64rains\x18\x01 \x03(\x0b\x32\x0e.aidc.v1.Drain\x12\x0e\n\x06\x62ypass\x18\x02 \x01(\x08\x12%\n\nspare_nics\x18\x03 \x03(\x0b\x32\x11.aidc.v1.SpareNic\x12(\n\x0bwavelengths\x18\x04 \x03(\x0b\x32\x13.aidc.v1.Wavelength\x12\x13\n\x0bhealing_off\x18\x05 \x01(\x08\"\"\n\x10SetBypassRequest\x12\x0e\n\x06\x62ypass\x18\x01 \x01(\x08\"%\n\x11SetBypassResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\"\x1f\n\rVerifyRequest\x12\x0e\n\x06repair\x18\x01 \x01(\x08\"h\n\x10SwitchDifference\x12\x0e\n\x06switch\x18\x01 \x01(\t\x12\x0f\n\x07missing\x18\x02 \x01(\x04\x12\x12\n\nunexpected\x18\x03 \x01(\x04\x12\x10\n\x08\x65xamples\x18\x04 \x03(\t\x12\r\n\x05\x66\x61ult\x18\x05 \x01(\t\"a\n\x0eVerifyResponse\x12\x10\n\x08switches\x18\x01 \x01(\x04\x12\r\n\x05rules\x18\x02 \x01(\x04\x12.\n\x0b\x64ifferences\x18\x03 \x03(\x0b\x32\x19.aidc.v1.SwitchDifference*\x8e\x01\n\nDrainStage\x12\x1b\n\x17\x44RAIN_STAGE_UNSPECIFIED\x10\x00\x12\x17\n\x13\x44RAIN_STAGE_SLOWING\x10\x01\x12\x16\n\x12\x44RAIN_STAGE_MOVING\x10\x02\x12\x17\n\x13\x44RAIN_STAGE_DRAINED\x10\x03\x12\x19\n\x15\x44RAIN_STAGE_RETURNING\x10\x04*\xc6\x01\n\x0fWavelengthStage\x12 \n\x1cWAVELENGTH_STAGE_UNSPECIFIED\x10\x00\x12\x19\n\x15WAVELENGTH_STAGE_DARK\x10\x01\x12\x1d\n\x19WAVELENGTH_STAGE_LIGHTING\x10\x02\x12\x18\n\x14WAVELENGTH_STAGE_LIT\x10\x03\x12\x1d\n\x19WAVELENGTH_STAGE_DRAINING\x10\x04\x12\x1e\n\x1aWAVELENGTH_STAGE_RELEASING\x10\x05\x32\xf1\x02\n\x11OperationsService\x12;\n\x05\x44rain\x12\x15.aidc.v1.DrainRequest\x1a\x16.aidc.v1.DrainResponse\"\x03\x90\x02\x02\x12\x41\n\x07Undrain\x12\x17.aidc.v1.UndrainRequest\x1a\x18.aidc.v1.UndrainResponse\"\x03\x90\x02\x02\x12S\n\rGetOperations\x12\x1d.aidc.v1.GetOperationsRequest\x1a\x1e.aidc.v1.GetOperationsResponse\"\x03\x90\x02\x01\x12G\n\tSetBypass\x12\x19.aidc.v1.SetBypassRequest\x1a\x1a.aidc.v1.SetBypassResponse\"\x03\x90\x02\x02\x12>\n\x06Verify\x12\x16.aidc.v1.VerifyRequest\x1a\x17.aidc.v1.VerifyResponse\"\x03\x90\x02\x02\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x61idc/v1/operations.proto\x12\x07\x61idc.v1\x1a\x14\x61idc/v1/intent.proto\"\x89\x01\n\x05\x44rain\x12\x0e\n\x06target\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\r\n\x05owner\x18\x03 \x01(\t\x12\"\n\x05stage\x18\x04 \x01(\x0e\x32\x13.aidc.v1.DrainStage\x12\x11\n\x04peer\x18\x05 \x01(\tH\x00\x88\x01\x01\x12\x11\n\tsuspended\x18\x06 \x01(\x08\x42\x07\n\x05_peer\"T\n\x0c\x44rainRequest\x12\x0e\n\x06target\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\r\n\x05owner\x18\x03 \x01(\t\x12\x15\n\rvalidate_only\x18\x04 \x01(\x08\".\n\rDrainResponse\x12\x1d\n\x05\x64rain\x18\x01 \x01(\x0b\x32\x0e.aidc.v1.Drain\"F\n\x0eUndrainRequest\x12\x0e\n\x06target\x18\x01 \x01(\t\x12\r\n\x05owner\x18\x02 \x01(\t\x12\x15\n\rallow_missing\x18\x03 \x01(\x08\"\x11\n\x0fUndrainResponse\",\n\x14GetOperationsRequest\x12\x14\n\x0cwait_seconds\x18\x01 \x01(\x01\"\'\n\x08SpareNic\x12\x0e\n\x06\x66\x61iled\x18\x01 \x01(\t\x12\x0b\n\x03use\x18\x02 \x01(\t\"v\n\nWavelength\x12\x0c\n\x04port\x18\x01 \x01(\t\x12\x0c\n\x04peer\x18\x02 \x01(\t\x12\x14\n\x0c\x63\x61pacity_bps\x18\x03 \x01(\x01\x12\'\n\x05stage\x18\x04 \x01(\x0e\x32\x18.aidc.v1.WavelengthStage\x12\r\n\x05\x66\x61ult\x18\x05 \x01(\t\"\xad\x01\n\x15GetOperationsResponse\x12\x1e\n\x06\x64rains\x18\x01 \x03(\x0b\x32\x0e.aidc.v1.Drain\x12\x0e\n\x06\x62ypass\x18\x02 \x01(\x08\x12%\n\nspare_nics\x18\x03 \x03(\x0b\x32\x11.aidc.v1.SpareNic\x12(\n\x0bwavelengths\x18\x04 \x03(\x0b\x32\x13.aidc.v1.Wavelength\x12\x13\n\x0bhealing_off\x18\x05 \x01(\x08\"\"\n\x10SetBypassRequest\x12\x0e\n\x06\x62ypass\x18\x01 \x01(\x08\"%\n\x11SetBypassResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\"\"\n\x10GetIntentRequest\x12\x0e\n\x06switch\x18\x01 \x01(\t\"4\n\x11GetIntentResponse\x12\x1f\n\x06intent\x18\x01 \x01(\x0b\x32\x0f.aidc.v1.Intent\"\x1f\n\rVerifyRequest\x12\x0e\n\x06repair\x18\x01 \x01(\x08\"h\n\x10SwitchDifference\x12\x0e\n\x06switch\x18\x01 \x01(\t\x12\x0f\n\x07missing\x18\x02 \x01(\x04\x12\x12\n\nunexpected\x18\x03 \x01(\x04\x12\x10\n\x08\x65xamples\x18\x04 \x03(\t\x12\r\n\x05\x66\x61ult\x18\x05 \x01(\t\"a\n\x0eVerifyResponse\x12\x10\n\x08switches\x18\x01 \x01(\x04\x12\r\n\x05rules\x18\x02 \x01(\x04\x12.\n\x0b\x64ifferences\x18\x03 \x03(\x0b\x32\x19.aidc.v1.SwitchDifference*\x8e\x01\n\nDrainStage\x12\x1b\n\x17\x44RAIN_STAGE_UNSPECIFIED\x10\x00\x12\x17\n\x13\x44RAIN_STAGE_SLOWING\x10\x01\x12\x16\n\x12\x44RAIN_STAGE_MOVING\x10\x02\x12\x17\n\x13\x44RAIN_STAGE_DRAINED\x10\x03\x12\x19\n\x15\x44RAIN_STAGE_RETURNING\x10\x04*\xc6\x01\n\x0fWavelengthStage\x12 \n\x1cWAVELENGTH_STAGE_UNSPECIFIED\x10\x00\x12\x19\n\x15WAVELENGTH_STAGE_DARK\x10\x01\x12\x1d\n\x19WAVELENGTH_STAGE_LIGHTING\x10\x02\x12\x18\n\x14WAVELENGTH_STAGE_LIT\x10\x03\x12\x1d\n\x19WAVELENGTH_STAGE_DRAINING\x10\x04\x12\x1e\n\x1aWAVELENGTH_STAGE_RELEASING\x10\x05\x32\xba\x03\n\x11OperationsService\x12;\n\x05\x44rain\x12\x15.aidc.v1.DrainRequest\x1a\x16.aidc.v1.DrainResponse\"\x03\x90\x02\x02\x12\x41\n\x07Undrain\x12\x17.aidc.v1.UndrainRequest\x1a\x18.aidc.v1.UndrainResponse\"\x03\x90\x02\x02\x12S\n\rGetOperations\x12\x1d.aidc.v1.GetOperationsRequest\x1a\x1e.aidc.v1.GetOperationsResponse\"\x03\x90\x02\x01\x12G\n\tSetBypass\x12\x19.aidc.v1.SetBypassRequest\x1a\x1a.aidc.v1.SetBypassResponse\"\x03\x90\x02\x02\x12G\n\tGetIntent\x12\x19.aidc.v1.GetIntentRequest\x1a\x1a.aidc.v1.GetIntentResponse\"\x03\x90\x02\x01\x12>\n\x06Verify\x12\x16.aidc.v1.VerifyRequest\x1a\x17.aidc.v1.VerifyResponse\"\x03\x90\x02\x02\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -39,40 +40,46 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_OPERATIONSSERVICE'].methods_by_name['GetOperations']._serialized_options = b'\220\002\001'
   _globals['_OPERATIONSSERVICE'].methods_by_name['SetBypass']._loaded_options = None
   _globals['_OPERATIONSSERVICE'].methods_by_name['SetBypass']._serialized_options = b'\220\002\002'
+  _globals['_OPERATIONSSERVICE'].methods_by_name['GetIntent']._loaded_options = None
+  _globals['_OPERATIONSSERVICE'].methods_by_name['GetIntent']._serialized_options = b'\220\002\001'
   _globals['_OPERATIONSSERVICE'].methods_by_name['Verify']._loaded_options = None
   _globals['_OPERATIONSSERVICE'].methods_by_name['Verify']._serialized_options = b'\220\002\002'
-  _globals['_DRAINSTAGE']._serialized_start=1099
-  _globals['_DRAINSTAGE']._serialized_end=1241
-  _globals['_WAVELENGTHSTAGE']._serialized_start=1244
-  _globals['_WAVELENGTHSTAGE']._serialized_end=1442
-  _globals['_DRAIN']._serialized_start=38
-  _globals['_DRAIN']._serialized_end=175
-  _globals['_DRAINREQUEST']._serialized_start=177
-  _globals['_DRAINREQUEST']._serialized_end=261
-  _globals['_DRAINRESPONSE']._serialized_start=263
-  _globals['_DRAINRESPONSE']._serialized_end=309
-  _globals['_UNDRAINREQUEST']._serialized_start=311
-  _globals['_UNDRAINREQUEST']._serialized_end=381
-  _globals['_UNDRAINRESPONSE']._serialized_start=383
-  _globals['_UNDRAINRESPONSE']._serialized_end=400
-  _globals['_GETOPERATIONSREQUEST']._serialized_start=402
-  _globals['_GETOPERATIONSREQUEST']._serialized_end=446
-  _globals['_SPARENIC']._serialized_start=448
-  _globals['_SPARENIC']._serialized_end=487
-  _globals['_WAVELENGTH']._serialized_start=489
-  _globals['_WAVELENGTH']._serialized_end=607
-  _globals['_GETOPERATIONSRESPONSE']._serialized_start=610
-  _globals['_GETOPERATIONSRESPONSE']._serialized_end=783
-  _globals['_SETBYPASSREQUEST']._serialized_start=785
-  _globals['_SETBYPASSREQUEST']._serialized_end=819
-  _globals['_SETBYPASSRESPONSE']._serialized_start=821
-  _globals['_SETBYPASSRESPONSE']._serialized_end=858
-  _globals['_VERIFYREQUEST']._serialized_start=860
-  _globals['_VERIFYREQUEST']._serialized_end=891
-  _globals['_SWITCHDIFFERENCE']._serialized_start=893
-  _globals['_SWITCHDIFFERENCE']._serialized_end=997
-  _globals['_VERIFYRESPONSE']._serialized_start=999
-  _globals['_VERIFYRESPONSE']._serialized_end=1096
-  _globals['_OPERATIONSSERVICE']._serialized_start=1445
-  _globals['_OPERATIONSSERVICE']._serialized_end=1814
+  _globals['_DRAINSTAGE']._serialized_start=1211
+  _globals['_DRAINSTAGE']._serialized_end=1353
+  _globals['_WAVELENGTHSTAGE']._serialized_start=1356
+  _globals['_WAVELENGTHSTAGE']._serialized_end=1554
+  _globals['_DRAIN']._serialized_start=60
+  _globals['_DRAIN']._serialized_end=197
+  _globals['_DRAINREQUEST']._serialized_start=199
+  _globals['_DRAINREQUEST']._serialized_end=283
+  _globals['_DRAINRESPONSE']._serialized_start=285
+  _globals['_DRAINRESPONSE']._serialized_end=331
+  _globals['_UNDRAINREQUEST']._serialized_start=333
+  _globals['_UNDRAINREQUEST']._serialized_end=403
+  _globals['_UNDRAINRESPONSE']._serialized_start=405
+  _globals['_UNDRAINRESPONSE']._serialized_end=422
+  _globals['_GETOPERATIONSREQUEST']._serialized_start=424
+  _globals['_GETOPERATIONSREQUEST']._serialized_end=468
+  _globals['_SPARENIC']._serialized_start=470
+  _globals['_SPARENIC']._serialized_end=509
+  _globals['_WAVELENGTH']._serialized_start=511
+  _globals['_WAVELENGTH']._serialized_end=629
+  _globals['_GETOPERATIONSRESPONSE']._serialized_start=632
+  _globals['_GETOPERATIONSRESPONSE']._serialized_end=805
+  _globals['_SETBYPASSREQUEST']._serialized_start=807
+  _globals['_SETBYPASSREQUEST']._serialized_end=841
+  _globals['_SETBYPASSRESPONSE']._serialized_start=843
+  _globals['_SETBYPASSRESPONSE']._serialized_end=880
+  _globals['_GETINTENTREQUEST']._serialized_start=882
+  _globals['_GETINTENTREQUEST']._serialized_end=916
+  _globals['_GETINTENTRESPONSE']._serialized_start=918
+  _globals['_GETINTENTRESPONSE']._serialized_end=970
+  _globals['_VERIFYREQUEST']._serialized_start=972
+  _globals['_VERIFYREQUEST']._serialized_end=1003
+  _globals['_SWITCHDIFFERENCE']._serialized_start=1005
+  _globals['_SWITCHDIFFERENCE']._serialized_end=1109
+  _globals['_VERIFYRESPONSE']._serialized_start=1111
+  _globals['_VERIFYRESPONSE']._serialized_end=1208
+  _globals['_OPERATIONSSERVICE']._serialized_start=1557
+  _globals['_OPERATIONSSERVICE']._serialized_end=1999
 # @@protoc_insertion_point(module_scope)

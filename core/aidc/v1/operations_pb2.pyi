@@ -3,6 +3,7 @@
 isort:skip_file
 """
 
+from aidc.v1 import intent_pb2 as _intent_pb2
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
@@ -369,6 +370,45 @@ class SetBypassResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___SetBypassResponse: _TypeAlias = SetBypassResponse  # noqa: Y015
+
+@_typing.final
+class GetIntentRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SWITCH_FIELD_NUMBER: _builtins.int
+    switch: _builtins.str
+    def __init__(
+        self,
+        *,
+        switch: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["switch", b"switch"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetIntentRequest: _TypeAlias = GetIntentRequest  # noqa: Y015
+
+@_typing.final
+class GetIntentResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    INTENT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def intent(self) -> _intent_pb2.Intent: ...
+    def __init__(
+        self,
+        *,
+        intent: _intent_pb2.Intent | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["intent", b"intent"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["intent", b"intent"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetIntentResponse: _TypeAlias = GetIntentResponse  # noqa: Y015
 
 @_typing.final
 class VerifyRequest(_message.Message):

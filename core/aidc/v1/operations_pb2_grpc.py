@@ -55,6 +55,11 @@ class OperationsServiceStub:
                 request_serializer=aidc_dot_v1_dot_operations__pb2.SetBypassRequest.SerializeToString,
                 response_deserializer=aidc_dot_v1_dot_operations__pb2.SetBypassResponse.FromString,
                 _registered_method=True)
+        self.GetIntent = channel.unary_unary(
+                '/aidc.v1.OperationsService/GetIntent',
+                request_serializer=aidc_dot_v1_dot_operations__pb2.GetIntentRequest.SerializeToString,
+                response_deserializer=aidc_dot_v1_dot_operations__pb2.GetIntentResponse.FromString,
+                _registered_method=True)
         self.Verify = channel.unary_unary(
                 '/aidc.v1.OperationsService/Verify',
                 request_serializer=aidc_dot_v1_dot_operations__pb2.VerifyRequest.SerializeToString,
@@ -96,6 +101,13 @@ class OperationsServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetIntent(self, request, context):
+        """What one switch should do now: its routes, pins, fences and watches.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Verify(self, request, context):
         """Reads every switch's tables afresh, and compares them with the wanted ones.
         """
@@ -125,6 +137,11 @@ def add_OperationsServiceServicer_to_server(servicer, server):
                     servicer.SetBypass,
                     request_deserializer=aidc_dot_v1_dot_operations__pb2.SetBypassRequest.FromString,
                     response_serializer=aidc_dot_v1_dot_operations__pb2.SetBypassResponse.SerializeToString,
+            ),
+            'GetIntent': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetIntent,
+                    request_deserializer=aidc_dot_v1_dot_operations__pb2.GetIntentRequest.FromString,
+                    response_serializer=aidc_dot_v1_dot_operations__pb2.GetIntentResponse.SerializeToString,
             ),
             'Verify': grpc.unary_unary_rpc_method_handler(
                     servicer.Verify,
@@ -241,6 +258,33 @@ class OperationsService:
             '/aidc.v1.OperationsService/SetBypass',
             aidc_dot_v1_dot_operations__pb2.SetBypassRequest.SerializeToString,
             aidc_dot_v1_dot_operations__pb2.SetBypassResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetIntent(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/aidc.v1.OperationsService/GetIntent',
+            aidc_dot_v1_dot_operations__pb2.GetIntentRequest.SerializeToString,
+            aidc_dot_v1_dot_operations__pb2.GetIntentResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -45,6 +45,8 @@ class OperationsServiceStub:
     """Takes every planned rule out of the switches, which leaves plain ECMP, or puts them back.
     Jobs are still accepted and planned meanwhile.
     """
+    GetIntent: _grpc.UnaryUnaryMultiCallable[_operations_pb2.GetIntentRequest, _operations_pb2.GetIntentResponse]
+    """What one switch should do now: its routes, pins, fences and watches."""
     Verify: _grpc.UnaryUnaryMultiCallable[_operations_pb2.VerifyRequest, _operations_pb2.VerifyResponse]
     """Reads every switch's tables afresh, and compares them with the wanted ones."""
 
@@ -65,6 +67,8 @@ class OperationsServiceAsyncStub(OperationsServiceStub):
     """Takes every planned rule out of the switches, which leaves plain ECMP, or puts them back.
     Jobs are still accepted and planned meanwhile.
     """
+    GetIntent: _aio.UnaryUnaryMultiCallable[_operations_pb2.GetIntentRequest, _operations_pb2.GetIntentResponse]  # type: ignore[assignment]
+    """What one switch should do now: its routes, pins, fences and watches."""
     Verify: _aio.UnaryUnaryMultiCallable[_operations_pb2.VerifyRequest, _operations_pb2.VerifyResponse]  # type: ignore[assignment]
     """Reads every switch's tables afresh, and compares them with the wanted ones."""
 
@@ -106,6 +110,14 @@ class OperationsServiceServicer(metaclass=_abc_1.ABCMeta):
         """Takes every planned rule out of the switches, which leaves plain ECMP, or puts them back.
         Jobs are still accepted and planned meanwhile.
         """
+
+    @_abc_1.abstractmethod
+    def GetIntent(
+        self,
+        request: _operations_pb2.GetIntentRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_operations_pb2.GetIntentResponse, _abc.Awaitable[_operations_pb2.GetIntentResponse]]:
+        """What one switch should do now: its routes, pins, fences and watches."""
 
     @_abc_1.abstractmethod
     def Verify(
