@@ -24,9 +24,13 @@ class PlannedFlow:
     source_port: int | None = None
     """The UDP source port that this queue pair is bound to, once it is known."""
     pinned: bool = True
-    """False where the switches had no room for its rules, which leaves it to ECMP."""
+    """False where `path` is only one that ECMP may pick, because a switch on the way takes no
+    pins or had no room for them."""
     whole_path: tuple[Port, ...] | None = None
     """Where the NIC pair is split: the path of its packets that no source port tells apart."""
+    pinned_ports: tuple[Port, ...] | None = None
+    """For a flow that is not `pinned`: the port that it leaves by at each switch that does steer
+    it, on whichever way it comes there."""
 
     @property
     def current_path(self) -> tuple[Port, ...]:
@@ -81,6 +85,8 @@ class TierLoad:
     lower_bound: float
     """The load that this tier's own cuts force on one of its links."""
     busiest: Port
+    expected_links: int = 0
+    """How many of the tier's links are among the plan's `expected_links`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,6 +104,9 @@ class Summary:
     tiers: tuple[TierLoad, ...] = ()
     gap: float = 0.0
     """The share by which max_load exceeds `lower_bound`."""
+    unsteered_flows: int = 0
+    """Those of the `unpinned_flows` that the switches' abilities leave to ECMP. The rest lack
+    room for their rules."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,3 +115,6 @@ class Plan:
     flows: tuple[PlannedFlow, ...] = ()
     unrouted: tuple[Unrouted, ...] = ()
     shortfalls: tuple[Shortfall, ...] = ()
+    expected_links: tuple[Port, ...] = ()
+    """The links, by the port that packets leave, that a flow may or may not take. Their loads and
+    rates hold if the switches spread traffic evenly, and ceilings do not protect them."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from aidc.abilities import Abilities
 from aidc.fields import Port
 from aidc.plan import Plan, PlannedFlow
 from aidc.topology import Topology, node_of
@@ -14,6 +15,7 @@ from aidc_te.planning.demand import grouped
 from aidc_te.planning.previous import path_matrix
 from aidc_te.planning.rules import Matches, needs
 from aidc_te.routing import Routes
+from aidc_te.steering import Steering
 
 _Match = tuple[Port, Port, int | None]
 
@@ -23,7 +25,7 @@ class Pin:
     """Send what matches out of one port. Of the pins that match, the most specific wins."""
 
     src: Port | None
-    """None for any source: the merged form, which a switch gets when it is short of rules."""
+    """None for any source, at a switch that matches by destination only or is short of rules."""
     dst: Port
     source_port: int | None
     out: Port
@@ -34,28 +36,46 @@ class Pin:
         return (self.src is not None) + (self.source_port is not None)
 
 
-def pins(topology: Topology, plan: Plan) -> Mapping[str, Sequence[Pin]]:
-    """The pins of each switch that needs any."""
-    return pins_at([switch.name for switch in topology.switches], Routes(topology), plan.flows)
+def pins(
+    topology: Topology, plan: Plan, abilities: Mapping[str, Abilities] | None = None
+) -> Mapping[str, Sequence[Pin]]:
+    """The pins of each switch that needs any, and only such as its `abilities` let it hold.
+
+    Packets follow the plan if it was made for the same abilities.
+    """
+    switches = [switch.name for switch in topology.switches]
+    return pins_at(switches, Routes(topology), plan.flows, abilities)
 
 
 def pins_at(
-    switches: Collection[str], routes: Routes, flows: Iterable[PlannedFlow]
+    switches: Collection[str],
+    routes: Routes,
+    flows: Iterable[PlannedFlow],
+    abilities: Mapping[str, Abilities] | None = None,
 ) -> Mapping[str, Sequence[Pin]]:
-    """As `pins`, for some switches only. Flows that pass none of them may be left out."""
+    """As `pins`, for some switches only.
+
+    A flow may be left out if none of them is on its paths or among its `pinned_ports`.
+    """
     graph, topology = routes.graph, routes.graph.topology
     paths: dict[_Match, tuple[Port, ...]] = {}
+    single_hops: dict[_Match, tuple[Port, ...]] = {}
     for flow in flows:
         if flow.pinned:
             paths[flow.src, flow.dst, None] = flow.whole_path or flow.path
             if flow.source_port is not None:
                 paths[flow.src, flow.dst, flow.source_port] = flow.path
-    keys = list(paths)
-    row = {key: index for index, key in enumerate(keys)}
+        elif flow.pinned_ports:
+            single_hops[flow.src, flow.dst, None] = flow.pinned_ports
+    row = {key: index for index, key in enumerate(paths)}
+    keys = [*paths, *(key for key, ports in single_hops.items() for _ in ports)]
+    hops = [path[1:-1] for path in paths.values()]
+    hops += [(port,) for ports in single_hops.values() for port in ports]
     matches = Matches(
         dst=np.array([topology.nic_index[dst] for _, dst, _ in keys], np.int64),
-        paths=path_matrix(graph, [path[1:-1] for path in paths.values()])[0],
+        paths=path_matrix(graph, hops)[0],
         whole=np.array([row[s, d, None] if port else NONE for s, d, port in keys], np.int64),
+        steering=Steering.of(routes, abilities),
     )
     chosen = np.zeros(graph.switches, bool)
     chosen[[graph.number[switch] for switch in switches]] = True

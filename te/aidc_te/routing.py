@@ -210,6 +210,46 @@ class Routes:
         self._across.update(zip(arcs.tolist(), taken, strict=True))
 
 
+class ShortestRoutes:
+    """The next hops of a routing protocol such as BGP: all that lie on a path of fewest hops.
+
+    In a whole Clos these are the default routes. Elsewhere they may go down and up again, or take
+    a turn that is forbidden in a ring.
+    """
+
+    def __init__(self, routes: Routes) -> None:
+        self._graph = graph = routes.graph
+        self._first, self._arcs = first, arcs = graph.by_tail(graph.live & graph.inner)
+        self.hops: Hops = routes._hops.copy()
+        """From each switch (rows) to each switch that has NICs."""
+        self.column: Ints = routes._column
+        """The column of each NIC index."""
+        alike = defaultdict(list)
+        for switch in np.flatnonzero(np.diff(first)).tolist():
+            neighbours = np.unique(graph.head[arcs[first[switch] : first[switch + 1]]])
+            alike[tuple(neighbours.tolist())].append(switch)
+        # The default routes are seldom longer, so starting from them takes few rounds.
+        is_settled = False
+        while not is_settled:
+            is_settled = True
+            for beyond, switches in alike.items():
+                onward = self.hops[list(beyond)].min(axis=0) + np.int16(1)
+                if (onward < self.hops[switches]).any():
+                    self.hops[switches], is_settled = np.minimum(self.hops[switches], onward), False
+
+    def leads(self, arc: Ints, nic: Ints) -> Bools:
+        """Whether each arc between switches is a next hop towards the NIC index beside it."""
+        graph, column = self._graph, self.column[nic]
+        return self.hops[graph.head[arc], column] < self.hops[graph.tail[arc], column]
+
+    def distinct_choices(self, switch: int, nics: Ints) -> tuple[Ints, Bools, Ints]:
+        """As `Routes.distinct_choices`, with the same arcs and columns."""
+        arcs = self._arcs[self._first[switch] : self._first[switch + 1]]
+        columns, column = np.unique(self.column[nics], return_inverse=True)
+        beyond = self.hops[np.ix_(self._graph.head[arcs], columns)]
+        return arcs, beyond < self.hops[switch, columns], column
+
+
 def by_switch(switch: Ints, chosen: Bools) -> Iterator[tuple[int, Ints]]:
     """Each switch among the chosen rows, with its rows."""
     rows = np.flatnonzero(chosen)

@@ -28,6 +28,7 @@ class Plan(_message.Message):
     FLOWS_FIELD_NUMBER: _builtins.int
     UNROUTED_FIELD_NUMBER: _builtins.int
     SHORTFALLS_FIELD_NUMBER: _builtins.int
+    EXPECTED_LINKS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def summary(self) -> Global___Summary: ...
     @_builtins.property
@@ -40,6 +41,12 @@ class Plan(_message.Message):
     def shortfalls(self) -> _containers.RepeatedCompositeFieldContainer[Global___Shortfall]:
         """The jobs whose minimum rate does not fit. They are planned as if they had none."""
 
+    @_builtins.property
+    def expected_links(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The links, by the port that packets leave, that a flow may or may not take. Their loads and
+        rates hold if the switches spread traffic evenly, and ceilings do not protect them.
+        """
+
     def __init__(
         self,
         *,
@@ -47,10 +54,11 @@ class Plan(_message.Message):
         flows: _abc.Iterable[Global___PlannedFlow] | None = ...,
         unrouted: _abc.Iterable[Global___Unrouted] | None = ...,
         shortfalls: _abc.Iterable[Global___Shortfall] | None = ...,
+        expected_links: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["summary", b"summary"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["flows", b"flows", "shortfalls", b"shortfalls", "summary", b"summary", "unrouted", b"unrouted"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["expected_links", b"expected_links", "flows", b"flows", "shortfalls", b"shortfalls", "summary", b"summary", "unrouted", b"unrouted"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -74,6 +82,7 @@ class PlannedFlow(_message.Message):
     SOURCE_PORT_FIELD_NUMBER: _builtins.int
     PINNED_FIELD_NUMBER: _builtins.int
     WHOLE_PATH_FIELD_NUMBER: _builtins.int
+    PINNED_PORTS_FIELD_NUMBER: _builtins.int
     job: _builtins.str
     phase: _builtins.str
     src: _builtins.str
@@ -90,7 +99,9 @@ class PlannedFlow(_message.Message):
     source_port: _builtins.int
     """The UDP source port that this queue pair is bound to, once it is known."""
     pinned: _builtins.bool
-    """False where the switches had no room for its rules. `path` is then one that ECMP may pick."""
+    """False where `path` is only one that ECMP may pick, because a switch on the way takes no pins
+    or had no room for them.
+    """
     @_builtins.property
     def path(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The ports by which a packet leaves, in order, from `src` on."""
@@ -98,6 +109,12 @@ class PlannedFlow(_message.Message):
     @_builtins.property
     def whole_path(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Where the NIC pair is split: the path of its packets that no source port tells apart."""
+
+    @_builtins.property
+    def pinned_ports(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For a flow that is not `pinned`: the port that it leaves by at each switch that does steer it,
+        on whichever way it comes there.
+        """
 
     def __init__(
         self,
@@ -114,10 +131,11 @@ class PlannedFlow(_message.Message):
         source_port: _builtins.int | None = ...,
         pinned: _builtins.bool | None = ...,
         whole_path: _abc.Iterable[_builtins.str] | None = ...,
+        pinned_ports: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_ceiling_bps", b"_ceiling_bps", "_pinned", b"_pinned", "_queue_pair", b"_queue_pair", "_source_port", b"_source_port", "ceiling_bps", b"ceiling_bps", "pinned", b"pinned", "queue_pair", b"queue_pair", "source_port", b"source_port"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_ceiling_bps", b"_ceiling_bps", "_pinned", b"_pinned", "_queue_pair", b"_queue_pair", "_source_port", b"_source_port", "bytes", b"bytes", "ceiling_bps", b"ceiling_bps", "dst", b"dst", "job", b"job", "path", b"path", "phase", b"phase", "pinned", b"pinned", "queue_pair", b"queue_pair", "rate_bps", b"rate_bps", "source_port", b"source_port", "src", b"src", "whole_path", b"whole_path"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_ceiling_bps", b"_ceiling_bps", "_pinned", b"_pinned", "_queue_pair", b"_queue_pair", "_source_port", b"_source_port", "bytes", b"bytes", "ceiling_bps", b"ceiling_bps", "dst", b"dst", "job", b"job", "path", b"path", "phase", b"phase", "pinned", b"pinned", "pinned_ports", b"pinned_ports", "queue_pair", b"queue_pair", "rate_bps", b"rate_bps", "source_port", b"source_port", "src", b"src", "whole_path", b"whole_path"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__ceiling_bps: _TypeAlias = _typing.Literal["ceiling_bps"]  # noqa: Y015
     _WhichOneofArgType__ceiling_bps: _TypeAlias = _typing.Literal["_ceiling_bps", b"_ceiling_bps"]  # noqa: Y015
@@ -238,6 +256,7 @@ class TierLoad(_message.Message):
     MEAN_LOAD_FIELD_NUMBER: _builtins.int
     LOWER_BOUND_FIELD_NUMBER: _builtins.int
     BUSIEST_FIELD_NUMBER: _builtins.int
+    EXPECTED_LINKS_FIELD_NUMBER: _builtins.int
     tier: _builtins.str
     """Such as `leaf-spine`."""
     max_load: _builtins.float
@@ -246,6 +265,8 @@ class TierLoad(_message.Message):
     """The load that this tier's own cuts force on one of its links."""
     busiest: _builtins.str
     """The port that leaves by the link with the highest load."""
+    expected_links: _builtins.int
+    """How many of the tier's links are among the plan's `expected_links`."""
     def __init__(
         self,
         *,
@@ -254,10 +275,11 @@ class TierLoad(_message.Message):
         mean_load: _builtins.float = ...,
         lower_bound: _builtins.float = ...,
         busiest: _builtins.str = ...,
+        expected_links: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["busiest", b"busiest", "lower_bound", b"lower_bound", "max_load", b"max_load", "mean_load", b"mean_load", "tier", b"tier"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["busiest", b"busiest", "expected_links", b"expected_links", "lower_bound", b"lower_bound", "max_load", b"max_load", "mean_load", b"mean_load", "tier", b"tier"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -278,6 +300,7 @@ class Summary(_message.Message):
     CUT_FIELD_NUMBER: _builtins.int
     TIERS_FIELD_NUMBER: _builtins.int
     GAP_FIELD_NUMBER: _builtins.int
+    UNSTEERED_FLOWS_FIELD_NUMBER: _builtins.int
     max_load: _builtins.float
     lower_bound: _builtins.float
     """Proven: no choice of legal paths has a lower max_load."""
@@ -288,9 +311,13 @@ class Summary(_message.Message):
     max_load_until_bound: _builtins.float
     """max_load while the queue pairs with no known source port follow their `whole_path`."""
     unpinned_flows: _builtins.int
-    """The flows left to ECMP for lack of rules."""
+    """The flows that are not `pinned`."""
     gap: _builtins.float
     """The share by which max_load exceeds `lower_bound`."""
+    unsteered_flows: _builtins.int
+    """Those of the `unpinned_flows` that the switches' abilities leave to ECMP. The rest lack room
+    for their rules.
+    """
     @_builtins.property
     def cut(self) -> Global___Cut:
         """The cut behind `lower_bound`."""
@@ -309,10 +336,11 @@ class Summary(_message.Message):
         cut: Global___Cut | None = ...,
         tiers: _abc.Iterable[Global___TierLoad] | None = ...,
         gap: _builtins.float = ...,
+        unsteered_flows: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["cut", b"cut"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["conflict_free", b"conflict_free", "cut", b"cut", "gap", b"gap", "lower_bound", b"lower_bound", "max_load", b"max_load", "max_load_until_bound", b"max_load_until_bound", "optimal", b"optimal", "tiers", b"tiers", "unpinned_flows", b"unpinned_flows"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["conflict_free", b"conflict_free", "cut", b"cut", "gap", b"gap", "lower_bound", b"lower_bound", "max_load", b"max_load", "max_load_until_bound", b"max_load_until_bound", "optimal", b"optimal", "tiers", b"tiers", "unpinned_flows", b"unpinned_flows", "unsteered_flows", b"unsteered_flows"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

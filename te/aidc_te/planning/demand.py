@@ -12,6 +12,7 @@ from aidc_te.flows import Floats, Ints, Traffic
 from aidc_te.graph import Bools, Graph
 from aidc_te.load import Usage, demands
 from aidc_te.routing import NO_ROUTE, Routes
+from aidc_te.steering import Steering
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,9 @@ class Flows:
     """The queue pair, or NONE for a whole flow."""
     bytes: Ints
     demand: Floats
+
+    steering: Steering | None = None
+    """The limits of the switches, if any has one."""
 
     def __len__(self) -> int:
         return len(self.src)

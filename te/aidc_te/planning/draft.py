@@ -77,7 +77,7 @@ class Draft:
         whole[np.flatnonzero(is_part)] = len(rows) + pair
         paths = np.vstack([self.paths[rows], self.whole[wholes]])
         rows = np.append(rows, wholes)
-        return Matches(flows.dst[rows], paths, whole), rows
+        return Matches(flows.dst[rows], paths, whole, flows.steering), rows
 
 
 def path_width(flows: Flows, routes: Routes) -> int:

@@ -1,11 +1,12 @@
 """The planner's steps in order: demand, bound, paths, splits, rules, rates."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from aidc.abilities import Abilities
 from aidc.plan import Plan, PlannedFlow, Summary, Unrouted
 from aidc.progress import Progress
 from aidc.topology import Topology
@@ -25,23 +26,32 @@ from aidc_te.planning.rates import grant
 from aidc_te.planning.reuse import Columns, patched_flows
 from aidc_te.planning.rules import fitting
 from aidc_te.routing import Routes
+from aidc_te.steering import Steering
 
 
 def plan(
     topology: Topology,
     traffic: Sequence[Traffic],
     *,
+    abilities: Mapping[str, Abilities] | None = None,
     previous: Plan | None = None,
     time_limit: float | None = None,
     progress: Progress | None = None,
 ) -> Plan:
     """Paths, rates and a lower bound for the jobs. The same input gives the same plan.
 
-    With `previous`, as few of its flows move as possible. After `time_limit` seconds the search
-    stops, and the best plan so far is completed. Minimum rates are admitted in the jobs' order.
+    The plan asks of each switch only what its `abilities` allow; one that is not named can do
+    everything. With `previous`, as few of its flows move as possible. After `time_limit` seconds
+    the search stops, and the best plan so far is completed. Minimum rates are admitted in the
+    jobs' order.
     """
     return Planner().plan(
-        topology, traffic, previous=previous, time_limit=time_limit, progress=progress
+        topology,
+        traffic,
+        abilities=abilities,
+        previous=previous,
+        time_limit=time_limit,
+        progress=progress,
     )
 
 
@@ -66,6 +76,7 @@ class Planner:
         topology: Topology,
         traffic: Sequence[Traffic],
         *,
+        abilities: Mapping[str, Abilities] | None = None,
         previous: Plan | None = None,
         time_limit: float | None = None,
         progress: Progress | None = None,
@@ -77,6 +88,7 @@ class Planner:
         flows, unrouted = gather(routes, traffic)
         if not len(flows):
             return Plan(Summary(conflict_free=True, optimal=True), unrouted=unrouted)
+        flows = replace(flows, steering=Steering.of(routes, abilities))
 
         self._made = [made for made in self._made if made.plan is previous]
         is_same = any(_same_work(made, traffic, flows, routes, unrouted) for made in self._made)

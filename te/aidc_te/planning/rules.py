@@ -3,18 +3,21 @@
 A match needs a rule wherever the rules beneath it would not surely send it its way. A switch with
 too many merges them by destination: one rule sends all traffic for a NIC the commonest way, and
 only the exceptions keep their own. A merged rule also catches traffic that nobody announced, so
-it only ever picks one of the default's next hops.
+it only ever picks one of the default's next hops. A switch that matches by destination only has
+merged rules alone, and no switch gets a rule that it cannot hold.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 
+from aidc.abilities import Matching
 from aidc_te.arrays import NONE, ranks
 from aidc_te.flows import Ints
 from aidc_te.graph import Bools
 from aidc_te.planning.demand import grouped
 from aidc_te.routing import Routes, by_switch
+from aidc_te.steering import Steering
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +28,7 @@ class Matches:
     paths: Ints
     whole: Ints
     """For a queue pair, the row of its NIC pair; else NONE."""
+    steering: Steering | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,13 +43,13 @@ class Needs:
 
 def needs(routes: Routes, matches: Matches, switches: Bools) -> Needs:
     """The needs at these switches."""
-    graph = routes.graph
-    match, hop = np.nonzero(matches.paths != NONE)
+    graph, steering = routes.graph, matches.steering
+    match, hop = np.nonzero(_holdable(steering, matches) if steering else matches.paths != NONE)
     arc = matches.paths[match, hop]
     switch, dst = graph.tail[arc], matches.dst[match]
     is_default, needed = np.zeros(len(arc), bool), np.zeros(len(arc), bool)
     for here, rows in by_switch(switch, switches[switch]):
-        arcs, taken, column = routes.distinct_choices(here, dst[rows])
+        arcs, taken, column = (steering or routes).distinct_choices(here, dst[rows])
         is_default[rows] = taken[np.searchsorted(arcs, arc[rows]), column]
         needed[rows] = ~is_default[rows] | (taken.sum(axis=0) > 1)[column]
 
@@ -67,7 +71,21 @@ def needs(routes: Routes, matches: Matches, switches: Bools) -> Needs:
     merged, rule = np.zeros(len(arc), bool), np.arange(len(arc))
     merged[rows[merges]] = True
     rule[rows[merges]] = rows[first[way[merges]]]
+    if steering:
+        rows = np.flatnonzero(steering.by_destination[switch])
+        first, destination = grouped(switch[rows] * len(graph.nic_arc) + dst[rows])
+        merged[rows], rule[rows] = True, rows[first[destination]]
     return Needs(match[needed], arc[needed], merged[needed], grouped(rule[needed])[1])
+
+
+def _holdable(steering: Steering, matches: Matches) -> Bools:
+    """The hops for which their switch could hold a rule."""
+    holdable: Bools = matches.paths != NONE
+    match, arc = np.nonzero(holdable)[0], matches.paths[holdable]
+    least = np.where(matches.whole[match] == NONE, Matching.DESTINATION, Matching.SOURCE_PORT)
+    is_able = steering.matching[steering.graph.tail[arc]] >= least
+    holdable[matches.paths != NONE] = is_able & steering.allows(arc, matches.dst[match])
+    return holdable
 
 
 def fitting(routes: Routes, matches: Matches, rank: Ints) -> Bools:

@@ -21,8 +21,14 @@ _HALVINGS = 32
 
 
 class FarLinks:
-    def __init__(self, flows: Flows, paths: Ints, rate: Floats) -> None:
-        """`paths` run from NIC to NIC."""
+    def __init__(
+        self, flows: Flows, paths: Ints, rate: Floats, uncertain: Bools | None = None
+    ) -> None:
+        """`paths` run from NIC to NIC.
+
+        An `uncertain` flow may take another path, or meet flows that do. It gets no room to burst,
+        and the links that it crosses are summed by phase only, since its feed is not known.
+        """
         graph, arcs = flows.graph, len(flows.graph.ports)
         self._capacity, self._rate = graph.capacity, rate
         long = graph.long[paths] & (paths != NONE)
@@ -37,6 +43,10 @@ class FarLinks:
             self._match
         ]
         self._most = np.where(paths != NONE, graph.capacity[paths], np.inf).min(axis=1)
+        self._feeds_are_known = np.ones(arcs, bool)
+        if uncertain is not None:
+            self._most[uncertain] = self._least[uncertain]
+            self._feeds_are_known[paths[far & uncertain[:, None]]] = False
 
         # A match that jobs share may send at any time: count it once, in a slot of its own.
         shared = flows.shares_pair() & self.crosses
@@ -95,4 +105,5 @@ class FarLinks:
         by_phase = self._all.total_of_entries(np.append(ceilings, self._near_rates))
         inlet = np.minimum(self._far.total_of_entries(ceilings), self._capacity[self._inlet_feed])
         by_feed = self._near_total + sums(self._inlet_arc, inlet, len(self._capacity))
+        by_feed[~self._feeds_are_known] = np.inf
         return np.minimum(by_phase, by_feed) <= self._capacity * (1 + slack)

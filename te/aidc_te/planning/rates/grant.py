@@ -7,6 +7,7 @@ import numpy as np
 from aidc.plan import Shortfall
 from aidc_te.arrays import NONE, highest, sums
 from aidc_te.flows import Floats, Ints
+from aidc_te.graph import Bools
 from aidc_te.load import SLACK, Usage
 from aidc_te.planning.demand import Flows, grouped
 from aidc_te.planning.rates.ceilings import FarLinks
@@ -25,8 +26,8 @@ class Grant(NamedTuple):
     shortfalls: tuple[Shortfall, ...]
 
 
-def grant(flows: Flows, paths: Ints, load: Floats) -> Grant:
-    """`paths` run from NIC to NIC, and give that `load`."""
+def grant(flows: Flows, paths: Ints, load: Floats, uncertain: Bools | None = None) -> Grant:
+    """`paths` run from NIC to NIC, and give that `load`. For `uncertain`, see `FarLinks`."""
     floor, shortfalls = _minimums(flows, paths)
     tie = np.arange(len(flows))
     rate = _fair_rates(flows, paths, load, flows.demand, floor, tie)
@@ -36,7 +37,7 @@ def grant(flows: Flows, paths: Ints, load: Floats) -> Grant:
     # A pair may send at its ceiling in its light phases too. Where a far link has no room for
     # that, the pair is granted one rate for all of its phases.
     levelled = np.zeros(len(flows), bool)
-    while ((over := (far := FarLinks(flows, paths, rate)).overfill()) & ~levelled).any():
+    while ((over := (far := FarLinks(flows, paths, rate, uncertain)).overfill()) & ~levelled).any():
         first, holder = grouped(flows.matches()[1] * len(flows.jobs) + flows.job)
         levelled |= np.isin(holder, holder[over])
         demand = np.where(levelled, highest(holder, flows.demand, len(first))[holder], flows.demand)
