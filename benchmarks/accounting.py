@@ -73,7 +73,7 @@ def main(intervals=1000, leaves=512):
     story.interval()
 
     events, counters = EventLog(), story.loss.counters
-    causes, health, history, archive = Causes(), Health(topology), History(), Archive({}, events)
+    causes, health, history, archive = Causes(), Health(topology), History(), Archive(events)
     metrics = Metrics(events, SimpleNamespace(counting=each_interval, reports=Counter()))
     seconds, memory, lost, full_at = [], [], Counter(), None
     for interval in range(intervals + 1):

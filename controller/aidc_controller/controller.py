@@ -16,12 +16,15 @@ from aidc_controller.planning.reports import SwitchReports
 from aidc_controller.planning.rollout import Rollout
 from aidc_controller.planning.writer import Writer
 from aidc_controller.southbound.openflow.backend import OpenFlowBackend
+from aidc_controller.southbound.openflow.observer import OpenFlowObservers
 from aidc_controller.southbound.reconciler import Reconciler
 from aidc_controller.state.revision import Revisions
 from aidc_controller.state.stored import State
+from aidc_controller.status.monitor import Monitor
 from aidc_controller.store import Store
-from aidc_controller.telemetry.seat import Seat
+from aidc_controller.telemetry.telemetry import Telemetry
 from aidc_controller.waiting import Notifier
+from aidc_controller.web.live import Live
 
 
 class Controller:
@@ -34,6 +37,7 @@ class Controller:
         observe_only: bool = False,
         isolated: Tenants = NOBODY,
         model_fabric: bool = False,
+        accounting: bool = True,
         optical_driver: str | None = None,
         wavelength_hold: float = HOLD_SECONDS,
     ) -> None:
@@ -57,7 +61,12 @@ class Controller:
         self.wavelengths = Wavelengths(
             writer, self.drains, rollout, events, optics, wavelength_hold
         )
-        self.seat = Seat(writer, reconciler, may_write=not observe_only)
+        self.observers = OpenFlowObservers()
+        self.telemetry = Telemetry(
+            writer, self.drains, events, self.observers, reconciler.rules_used, is_on=accounting
+        )
+        self.monitor = Monitor(revisions, rollout, self.jobs.feed, events, self.telemetry)
+        self.console = Live(revisions, events, self.telemetry, self.monitor, self.agents)
 
     @property
     def state(self) -> State:
@@ -74,6 +83,9 @@ class Controller:
                 self.operator,
                 self.drains,
                 self.wavelengths,
+                self.telemetry,
+                self.monitor,
+                self.console,
             ):
                 tasks.create_task(part.run())
 

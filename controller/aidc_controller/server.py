@@ -38,13 +38,9 @@ from aidc_controller.optical.wavelengths import HOLD_SECONDS
 from aidc_controller.process import systemd
 from aidc_controller.process.listening import bind_grpc, reachable
 from aidc_controller.southbound.openflow.model import ModelFabric
-from aidc_controller.southbound.openflow.observer import OpenFlowObservers
-from aidc_controller.status.monitor import Monitor
 from aidc_controller.store.etcd.cluster import Location
 from aidc_controller.store.etcd.replica import Replica
 from aidc_controller.store.sqlite import SqliteStore
-from aidc_controller.telemetry.telemetry import Telemetry
-from aidc_controller.web.live import Live
 from aidc_controller.web.site import Site
 
 log = logging.getLogger(__name__)
@@ -91,7 +87,6 @@ class Server:
     address: str
     openflow: str | None
     model: ModelFabric | None
-    telemetry: Telemetry
     http: str | None
 
 
@@ -182,17 +177,20 @@ async def running(
             observe_only=settings.observe_only,
             isolated=settings.security.isolated,
             model_fabric=settings.model_fabric,
+            accounting=settings.accounting,
             optical_driver=settings.optical_driver,
             wavelength_hold=settings.wavelength_hold,
         )
         stack.push_async_callback(controller.close)
         writer, revisions, model = controller.writer, controller.revisions, controller.model
-        openflow, observers = None, OpenFlowObservers()
+        telemetry, openflow = controller.telemetry, None
         if model is None:
-            switches = _switches(settings, controller, observers, replica, gate)
+            switches = _switches(settings, controller, replica, gate)
             openflow = await stack.enter_async_context(switches)
 
-        site = Site(gate, lambda: str(replica.refusal) if replica else "it is starting")
+        site = Site(
+            gate, controller.console, lambda: str(replica.refusal) if replica else "it is starting"
+        )
         http = await stack.enter_async_context(site.listening(settings.http))
 
         address = settings.listen
@@ -203,9 +201,8 @@ async def running(
                 known_as = settings.advertise or reachable(address)
                 await stack.enter_async_context(replica.leading(known_as, writer.follow))
             await writer.load()
-        telemetry = Telemetry(controller, observers, is_on=settings.accounting)
+        await telemetry.restore()
         stack.push_async_callback(telemetry.store_latest)
-        monitor = Monitor(telemetry)
         api = await _grpc_server(
             gate,
             [
@@ -215,27 +212,24 @@ async def running(
                 OperationsService(writer, controller.drains, controller.operator),
                 PlacementService(revisions, controller.questions),
                 AgentService(controller.agents, revisions),
-                StatusService(monitor),
+                StatusService(controller.monitor),
                 SchedulingService(revisions, controller.questions, telemetry.history),
-                TelemetryService(telemetry),
+                TelemetryService(telemetry, revisions, controller.events, controller.operator),
             ],
         )
         address = bind_grpc(api, address, tls)
 
         # If one of the controller's tasks fails, the group ends the server with that error.
         tasks = await stack.enter_async_context(asyncio.TaskGroup())
-        site.live = Live(telemetry, monitor, controller.agents)
-        for run in (controller.run, telemetry.run, monitor.run, site.live.run):
-            stack.callback(tasks.create_task(run()).cancel)
+        stack.callback(tasks.create_task(controller.run()).cancel)
         await api.start()
         stack.push_async_callback(api.stop, _GRACE_SECONDS)
-        yield Server(controller, address, openflow, model, telemetry, http)
+        yield Server(controller, address, openflow, model, http)
 
 
 def _switches(
     settings: Settings,
     controller: Controller,
-    observers: OpenFlowObservers,
     replica: Replica | None,
     gate: Gate,
 ) -> AbstractAsyncContextManager[str]:
@@ -251,10 +245,12 @@ def _switches(
             controller.reports,
             read_only=settings.observe_only,
             tls=tls,
-            observers=observers,
+            observers=controller.observers,
         )
     driver = partial(SharedSwitch, generation=replica.generation)
-    return accepting_switches(address, controller.reports, driver, tls=tls, observers=observers)
+    return accepting_switches(
+        address, controller.reports, driver, tls=tls, observers=controller.observers
+    )
 
 
 @asynccontextmanager

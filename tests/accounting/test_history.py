@@ -50,7 +50,7 @@ def test_history_keeps_to_its_size_and_its_day():
 
 def test_the_store_holds_a_ring_of_minutes_and_events_and_damage_is_left_out():
     events, store = EventLog(), {}
-    archive = Archive(store, events)
+    archive = Archive(events)
     for figures in intervals(4 * MINUTES, seconds=30):
         archive.add(figures)
         for _ in range(10):
@@ -60,7 +60,7 @@ def test_the_store_holds_a_ring_of_minutes_and_events_and_damage_is_left_out():
     store["figures/3"] = store["figures/3"][:-9]
 
     later = EventLog()
-    found = Archive(store, later).figures
+    found = Archive(later).restore(store)
     assert column(reduce(add, found), Kind.LINKS) == {FIBRE: 2 * (MINUTES - 1)}
     assert later.after(0) == events.after(0)[-len(later.after(0)) :]
     assert MAX_EVENTS - 100 <= len(later.after(0)) <= MAX_EVENTS

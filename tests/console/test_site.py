@@ -6,6 +6,7 @@ import socket
 import ssl
 from contextlib import closing
 from http.client import HTTPConnection, HTTPSConnection
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import pytest
@@ -102,7 +103,8 @@ async def test_without_users_it_answers_only_to_this_machines_names(tmp_path):
             response = connection.getresponse()
             return response.status, response.read().decode()
 
-    site = Site(Gate(Security(), tmp_path), lambda: "another replica leads")
+    standby = SimpleNamespace(is_running=False)
+    site = Site(Gate(Security(), tmp_path), standby, lambda: "another replica leads")
     with socket.create_server(("127.0.0.1", 0)) as taken:
         addresses = [f"127.0.0.1:{taken.getsockname()[1]}", "127.0.0.1:0"]
         async with site.listening(addresses) as bound:

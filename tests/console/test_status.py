@@ -12,6 +12,7 @@ from aidc.troubles import Severity, Status, Trouble
 from aidc.v1 import topology_pb2
 from aidc_cli.commands.status import lines
 from aidc_controller.embedded import EmbeddedController
+from aidc_controller.state.revision import Revision
 from aidc_controller.state.stored import JobRecord, State, pack
 from aidc_controller.status.monitor import _dated
 from aidc_controller.status.news import News
@@ -24,7 +25,7 @@ LOCAL = Job("local", flows=(Flow("b-h0:eth1", "b-h1:eth1", 10**9),))
 
 def found(topology, down=(), switches=(), **operations):
     state = State(1, pack(topology, topology_pb2.Topology), "", frozenset(down))
-    moment = Moment(replace(state, operations=Operations(**operations)), switches)
+    moment = Moment(Revision(replace(state, operations=Operations(**operations))), switches)
     return [(trouble.kind, trouble.subject) for trouble in troubles(moment)]
 
 
@@ -57,7 +58,7 @@ def test_a_drain_that_is_done_still_names_the_jobs_that_it_moved():
     def moment(stage, *switches):
         job = JobRecord(b"", (), 1, "", 1, 1, frozenset(switches))
         operations = Operations(drains=(Drain("a-s0", stage=stage),))
-        return Moment(State(jobs={"job": job}, operations=operations))
+        return Moment(Revision(State(jobs={"job": job}, operations=operations)))
 
     onsets, earlier = {}, []
     for now in (
@@ -65,7 +66,7 @@ def test_a_drain_that_is_done_still_names_the_jobs_that_it_moved():
         *map(moment, (DrainStage.MOVING, DrainStage.DRAINED)),
     ):
         [trouble], onsets = _dated(earlier, now, onsets, 1.0)
-        earlier = [now.state]
+        earlier = [now.revision]
     assert (trouble.kind, trouble.jobs) == ("drained", ("job",))
 
 

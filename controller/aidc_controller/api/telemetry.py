@@ -17,6 +17,9 @@ from aidc.v1 import telemetry_pb2_grpc
 from aidc.wire import to_message
 from aidc_controller.api.calls import unary
 from aidc_controller.api.errors import refusals
+from aidc_controller.events import EventLog
+from aidc_controller.operations.commands import Operator
+from aidc_controller.state.revision import Revisions
 from aidc_controller.telemetry import queries
 from aidc_controller.telemetry.telemetry import Telemetry
 from aidc_flowctl.accounting.delay import Journey
@@ -32,8 +35,11 @@ MAX_WAIT_SECONDS = 10 * INTERVAL_SECONDS
 class TelemetryService:
     name = api.DESCRIPTOR.services_by_name["TelemetryService"].full_name
 
-    def __init__(self, telemetry: Telemetry) -> None:
-        self._telemetry, self._controller = telemetry, telemetry.controller
+    def __init__(
+        self, telemetry: Telemetry, revisions: Revisions, events: EventLog, operator: Operator
+    ) -> None:
+        self._telemetry, self._revisions = telemetry, revisions
+        self._events, self._operator = events, operator
 
     def add_to(self, server: grpc.aio.Server) -> None:
         servicer: Any = self
@@ -45,7 +51,7 @@ class TelemetryService:
         entries = self._telemetry.history.between(*await self._span(request.window))
         loss = await asyncio.to_thread(queries.loss, topology, entries, limit, request.job)
         if request.job and not loss.flows:
-            self._controller.state.job(request.job)
+            self._revisions.state.job(request.job)
         return api.GetLossResponse(loss=await asyncio.to_thread(to_message, loss, api.Loss))
 
     @unary
@@ -91,10 +97,10 @@ class TelemetryService:
             raise InputError.at("dst", cause="a packet goes from one NIC to another")
         span = await self._span(request.window)
         entries, journeys = self._telemetry.history.between(*span), self._journeys(topology, *span)
-        state = None if request.window.HasField("end_time") else self._controller.state
+        revision = None if request.window.HasField("end_time") else self._revisions.current
 
         def answer() -> api.GetTraceResponse:
-            path, source = queries.path_of(topology, state, entries, journeys, pair)
+            path, source = queries.path_of(topology, revision, entries, journeys, pair)
             found = queries.trace(topology, entries, pair, path, source)
             return to_message(found, api.GetTraceResponse)
 
@@ -102,7 +108,7 @@ class TelemetryService:
 
     @unary
     async def ListPorts(self, request: api.ListPortsRequest) -> api.ListPortsResponse:
-        topology, down = await self._topology(), self._controller.state.down_ports
+        topology, down = await self._topology(), self._revisions.state.down_ports
         switch = request.switch and queries.switch_named(topology, "switch", request.switch)
         return api.ListPortsResponse(
             ports=(
@@ -114,13 +120,13 @@ class TelemetryService:
 
     @unary
     async def ListEvents(self, request: api.ListEventsRequest) -> api.ListEventsResponse:
-        events = self._controller.events.after(request.after)
+        events = self._events.after(request.after)
         return api.ListEventsResponse(events=(to_message(event, api.Event) for event in events))
 
     async def WatchEvents(
         self, request: api.WatchEventsRequest, context: Any
     ) -> AsyncIterator[api.WatchEventsResponse]:
-        async for event in self._controller.events.follow(request.after):
+        async for event in self._events.follow(request.after):
             yield api.WatchEventsResponse(event=to_message(event, api.Event))
 
     @unary
@@ -144,7 +150,7 @@ class TelemetryService:
 
     @unary
     async def SetHealing(self, request: api.SetHealingRequest) -> api.SetHealingResponse:
-        await self._controller.operator.set_healing(request.on)
+        await self._operator.set_healing(request.on)
         return api.SetHealingResponse(accounting=self._status())
 
     @unary
@@ -176,7 +182,7 @@ class TelemetryService:
         return to_message(self._telemetry.status(), api.Accounting)
 
     async def _topology(self) -> Topology:
-        return await self._controller.revisions.current.read_topology()
+        return await self._revisions.current.read_topology()
 
     async def _span(self, window: api.Window) -> tuple[float, float]:
         if not 0 <= window.seconds < math.inf or not math.isfinite(window.end_time):

@@ -7,7 +7,6 @@ clients, the planner and the store, so it never pays for their size.
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from typing import Any, TypeVar
 
 from google.protobuf.message import DecodeError, Message
@@ -18,7 +17,6 @@ from aidc.fields import Port
 from aidc.job import Connection
 from aidc.operations import Operations
 from aidc.status import ControllerError, Reason
-from aidc.topology import Topology
 from aidc.v1 import job_pb2, plan_pb2, topology_pb2
 from aidc.wire import from_message, to_message
 from aidc_controller.store import UNREADABLE, DamagedStoreError
@@ -35,12 +33,6 @@ def pack(value: object, message: type[Message]) -> bytes:
 
 def unpack(data: bytes, message: type[Message], kind: type[T]) -> T:
     return from_message(message.FromString(data), kind)
-
-
-@lru_cache(maxsize=1)
-def topology_in(data: bytes) -> Topology:
-    """Several parts of a controller want the same one, and a large one is slow to read."""
-    return unpack(data, topology_pb2.Topology, Topology)
 
 
 @dataclass(frozen=True, slots=True)

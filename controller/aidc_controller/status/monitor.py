@@ -10,7 +10,10 @@ from typing import NamedTuple, NoReturn
 
 from aidc.status import JobState, SwitchState
 from aidc.troubles import Severity, Status, Trouble
-from aidc_controller.state.stored import State
+from aidc_controller.events import EventLog
+from aidc_controller.jobs.feed import JobFeed
+from aidc_controller.planning.rollout import Rollout
+from aidc_controller.state.revision import Revision, Revisions, Update
 from aidc_controller.status.news import News
 from aidc_controller.status.troubles import Moment, jobs_at, troubles
 from aidc_controller.telemetry.telemetry import Telemetry
@@ -18,7 +21,7 @@ from aidc_controller.telemetry.telemetry import Telemetry
 log = logging.getLogger(__name__)
 
 LOOK_SECONDS = 1.0
-_STATES_KEPT = 8
+_REVISIONS_KEPT = 8
 _ABSENT = SwitchState.DISCONNECTED
 
 _Key = tuple[str, str]
@@ -28,22 +31,28 @@ _Key = tuple[str, str]
 class _Onset(NamedTuple):
     time: float | None
     jobs: set[str]
-    """Those that passed the subject just before."""
+    """The jobs that passed the subject just before."""
 
 
 class Monitor:
-    def __init__(self, telemetry: Telemetry) -> None:
-        self._telemetry, self._controller = telemetry, telemetry.controller
+    def __init__(
+        self,
+        revisions: Revisions,
+        rollout: Rollout,
+        feed: JobFeed,
+        events: EventLog,
+        telemetry: Telemetry,
+    ) -> None:
+        self._revisions, self._rollout, self._feed = revisions, rollout, feed
+        self._events, self._telemetry = events, telemetry
         self._turn = asyncio.Lock()
-        self._moment = Moment(self._controller.state)
+        self._moment = Moment(revisions.current)
         self._troubles: tuple[Trouble, ...] = ()
         self._onsets: dict[_Key, _Onset] | None = None
         self._news = News()
-        self._between: deque[State] = deque(maxlen=_STATES_KEPT)
+        self._between: deque[Revision] = deque(maxlen=_REVISIONS_KEPT)
         """The revisions since the last look."""
-        self._controller.revisions.subscribe(
-            lambda update: self._between.append(update.after.state)
-        )
+        revisions.subscribe(self._follow)
 
     async def run(self) -> NoReturn:
         while True:
@@ -55,19 +64,16 @@ class Monitor:
                 log.exception("cannot work out the status")
 
     async def look(self) -> tuple[Moment, Status]:
+        """Work out the status now, and log the troubles that have begun or ended."""
         async with self._turn:
-            controller, now = self._controller, time.time()
-            fabric = await controller.rollout.status()
-            jobs = tuple(controller.jobs.feed.jobs.values())
-            findings = (
-                *self._telemetry.healer.ongoing,
-                *self._telemetry.discovery.miscabled.values(),
-            )
-            moment = Moment(controller.state, fabric.switches, jobs, findings)
-            earlier = [self._moment.state, *self._between]
+            now, fabric, telemetry = time.time(), await self._rollout.status(), self._telemetry
+            jobs = tuple(self._feed.jobs.values())
+            findings = *telemetry.healer.ongoing, *telemetry.discovery.miscabled.values()
+            moment = Moment(self._revisions.current, fabric.switches, jobs, findings)
+            earlier = [self._moment.revision, *self._between]
             self._between.clear()
             if self._onsets is None:
-                logged = {(e.kind, e.subject): e.time for e in controller.events.after(0)}
+                logged = {(e.kind, e.subject): e.time for e in self._events.after(0)}
                 self._onsets = await asyncio.to_thread(_inherited, self._moment, logged)
             elif moment == self._moment:
                 return self._moment, self._status(now)
@@ -75,8 +81,13 @@ class Monitor:
             connected = {s.name for s in self._moment.switches if s.state is not _ABSENT}
             self._moment, (self._troubles, self._onsets) = moment, found
             for news in self._news.of(self._troubles, now, connected):
-                controller.events.add(news.kind, news.subject, news.message, news.jobs)
+                self._events.add(news.kind, news.subject, news.message, news.jobs)
             return moment, self._status(now)
+
+    def _follow(self, update: Update) -> None:
+        self._between.append(update.after)
+        if not update.before.state.topology:
+            self._moment = Moment(update.after)
 
     def _status(self, now: float) -> Status:
         moment = self._moment
@@ -87,7 +98,7 @@ class Monitor:
             installed_switches=sum(s.state is SwitchState.INSTALLED for s in moment.switches),
             jobs=len(moment.jobs),
             installed_jobs=sum(job.state is JobState.INSTALLED for job in moment.jobs),
-            max_load=moment.summary.max_load,
+            max_load=moment.revision.summary.max_load,
             counting=bool(self._telemetry.collector.counting),
             troubles=self._troubles,
         )
@@ -100,22 +111,23 @@ def _inherited(loaded: Moment, logged: Mapping[_Key, float]) -> dict[_Key, _Onse
 
 
 def _dated(
-    earlier: Sequence[State], moment: Moment, known: Mapping[_Key, _Onset], now: float
+    earlier: Sequence[Revision], moment: Moment, known: Mapping[_Key, _Onset], now: float
 ) -> tuple[tuple[Trouble, ...], dict[_Key, _Onset]]:
+    """The troubles with their times and jobs, worst first, and the onsets for the next look."""
     onsets: dict[_Key, _Onset] = {}
-    states = [s for s in (*earlier, moment.state) if s.topology_etag == moment.state.topology_etag]
-
+    etag = moment.state.topology_etag
+    recent = [each for each in (*earlier, moment.revision) if each.state.topology_etag == etag]
     told = {subject: onset.jobs for (_, subject), onset in known.items() if onset.jobs}
 
     def moved(subject: str) -> set[str]:
         """One trouble may follow another: by the time a drain is done, its jobs are long gone."""
-        return set(told.get(subject, ())).union(*(jobs_at(state, subject) for state in states))
+        return set(told.get(subject, ())).union(*(jobs_at(each, subject) for each in recent))
 
     def completed() -> Iterator[Trouble]:
         for trouble in troubles(moment):
             key, subject = (trouble.kind, trouble.subject), trouble.subject
             onsets[key] = known.get(key) or _Onset(now, moved(subject))
-            jobs = set(trouble.jobs) or jobs_at(moment.state, subject) | onsets[key].jobs
+            jobs = set(trouble.jobs) or jobs_at(moment.revision, subject) | onsets[key].jobs
             hurt = tuple(sorted(jobs & moment.state.jobs.keys()))
             yield replace(trouble, since_time=onsets[key].time, jobs=hurt)
 

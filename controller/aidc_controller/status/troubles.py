@@ -1,8 +1,7 @@
-"""From what the controller knows at one moment to its troubles. No clock and no I/O."""
+"""Lists the troubles in what the controller knows at one moment. It has no clock and no I/O."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 from aidc.operations import HEALING, OPTICAL, DrainStage
 from aidc.plan import Summary
@@ -10,9 +9,9 @@ from aidc.status import JobState, SwitchState, SwitchStatus
 from aidc.topology import Topology, node_of
 from aidc.troubles import Severity, Trouble
 from aidc.v1 import plan_pb2
-from aidc.wire import from_message
 from aidc_controller.jobs.feed import JobView
-from aidc_controller.state.stored import State, topology_in
+from aidc_controller.state.revision import Revision
+from aidc_controller.state.stored import State
 from aidc_flowctl.accounting.health import Finding
 
 FAULT, WARNING, NOTICE = Severity
@@ -23,23 +22,20 @@ _FAULTS = frozenset({"silent_loss", "congestion", "switch_loss", "miscabled"})
 
 @dataclass(frozen=True)
 class Moment:
-    state: State
+    """What the controller knows at one moment."""
+
+    revision: Revision
     switches: Sequence[SwitchStatus] = ()
     jobs: Sequence[JobView] = ()
     findings: Sequence[Finding] = ()
 
     @property
-    def topology(self) -> Topology:
-        """A large one is slow to read, so a healthy fabric's status does without."""
-        return topology_in(self.state.topology)
-
-    @cached_property
-    def summary(self) -> Summary:
-        return from_message(plan_pb2.Plan.FromString(self.state.overview).summary, Summary)
+    def state(self) -> State:
+        return self.revision.state
 
 
 def troubles(moment: Moment) -> Iterator[Trouble]:
-    """Without their times. Only a trouble of a job itself names its jobs."""
+    """The troubles have no times yet, and only a job's own trouble names its job."""
     yield from _equipment(moment)
     for kind, subject, message in moment.findings:
         yield Trouble(FAULT if kind in _FAULTS else WARNING, kind, subject, message)
@@ -47,7 +43,7 @@ def troubles(moment: Moment) -> Iterator[Trouble]:
         if job.state is JobState.DEGRADED:
             yield Trouble(FAULT, "job_degraded", job.name, job.reason, jobs=(job.name,))
     yield from _operations(moment.state)
-    yield from plan_troubles(moment.summary)
+    yield from plan_troubles(moment.revision.summary)
 
 
 def plan_troubles(summary: Summary) -> Iterator[Trouble]:
@@ -64,12 +60,12 @@ def plan_troubles(summary: Summary) -> Iterator[Trouble]:
         yield Trouble(WARNING, "out_of_rules", "", f"{said} places them")
 
 
-def jobs_at(state: State, subject: str) -> set[str]:
-    """Those whose paths pass a switch, or a port's link in either direction."""
-    jobs = state.jobs
+def jobs_at(revision: Revision, subject: str) -> set[str]:
+    """The jobs whose paths pass a switch, or a port's link in either direction."""
+    jobs = revision.state.jobs
     if not jobs or subject == node_of(subject):
         return {name for name, job in jobs.items() if subject in job.switches}
-    if (link := topology_in(state.topology).link.get(subject)) is None:
+    if (link := revision.topology.link.get(subject)) is None:
         return set()
     # A hop is the same bytes in any flow, so no plan has to be parsed.
     hops = [plan_pb2.PlannedFlow(path=[end]).SerializeToString() for end in (link.a, link.b)]
@@ -89,7 +85,7 @@ def _equipment(moment: Moment) -> Iterator[Trouble]:
             yield Trouble(FAULT, "switch_degraded", switch.name, switch.reason)
         elif switch.state is not SwitchState.DISCONNECTED:
             continue
-        elif down and _is_cut_off(moment.topology, switch.name, moment.state.down_ports):
+        elif down and _is_cut_off(moment.revision.topology, switch.name, moment.state.down_ports):
             dead.add(switch.name)
             said = "it is not connected, and its links to other switches are down"
             yield Trouble(FAULT, "switch_down", switch.name, said)
@@ -104,9 +100,9 @@ def _equipment(moment: Moment) -> Iterator[Trouble]:
 
 
 def _down_links(moment: Moment) -> Mapping[str, str]:
-    """Both ends of each, except those that are meant to be down."""
+    """Both ends of each link that is down, unless it is meant to be."""
     lit = moment.state.operations.lit_ports
-    links = (moment.topology.link.get(port) for port in sorted(moment.state.down_ports))
+    links = (moment.revision.topology.link.get(port) for port in sorted(moment.state.down_ports))
     return {k.a: k.b for k in links if k and (k.a in lit if k.spare else k.up)}
 
 

@@ -1,4 +1,7 @@
-"""The part of history and of the event log that outlives the controller: two rings of keys."""
+"""Keeps the latest history and events in the store, so that they outlive the controller.
+
+Each has a fixed number of keys, which are reused in turn.
+"""
 
 import json
 import logging
@@ -21,14 +24,18 @@ EVENTS_PER_PAGE = 100
 
 
 class Archive:
-    def __init__(self, kept: Mapping[str, bytes], events: EventLog) -> None:
-        self.figures = sorted(_read(kept, "figures/", history.unpack), key=lambda f: f.start)
-        """As they were found."""
-        stored = [event for page in _read(kept, "events/", _events_in) for event in page]
-        events.restore(sorted(stored, key=lambda event: event.number))
-        self._events, self._written = events, events.last
-        self._minute: Figures | None = self.figures[-1] if self.figures else None
+    def __init__(self, events: EventLog) -> None:
+        self._events, self._written = events, 0
+        self._minute: Figures | None = None
         self._unwritten: dict[str, Figures] = {}
+
+    def restore(self, kept: Mapping[str, bytes]) -> tuple[Figures, ...]:
+        """Put the stored events back in the log, and return the stored figures, oldest first."""
+        figures = sorted(_read(kept, "figures/", history.unpack), key=lambda each: each.start)
+        stored = [event for page in _read(kept, "events/", _events_in) for event in page]
+        self._events.restore(sorted(stored, key=lambda event: event.number))
+        self._written, self._minute = self._events.last, figures[-1] if figures else None
+        return tuple(figures)
 
     def add(self, figures: Figures) -> None:
         """A minute without traffic is not worth a write."""

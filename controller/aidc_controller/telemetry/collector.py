@@ -1,6 +1,8 @@
-"""The clock of alternate marking: it reads, closes a block and flips the colour.
+"""Runs alternate marking: it reads the counters twice an interval, and then flips the colour.
 
-    flip ──── L/2 ──── read ──── L/2 ──── read, close the idle colour, flip to it
+A *round* is one reading of every switch. A *block* is the packets of one interval, of one colour.
+
+    flip ── half an interval ── round ── half an interval ── round, close the idle block, flip
 
 Invariants:
 - The controller flips, and only after it has read. So no switch needs a clock, and a controller
@@ -13,14 +15,12 @@ Invariants:
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable
-from contextlib import suppress
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping
 from functools import partial
-from typing import NoReturn
 
 from aidc.fields import Port
 from aidc.topology import Topology
-from aidc_controller.controller import Controller
+from aidc_controller.events import EventLog
 from aidc_controller.southbound.device import SwitchError
 from aidc_controller.southbound.observer import (
     PATIENCE_SECONDS,
@@ -30,13 +30,14 @@ from aidc_controller.southbound.observer import (
     PortCounts,
     ignoring_failures,
 )
+from aidc_controller.state.revision import Revisions
 from aidc_controller.telemetry.counter_plan import CounterPlanner
 from aidc_flowctl.accounting.causes import Causes
 from aidc_flowctl.accounting.counters import Report
 from aidc_flowctl.accounting.delay import Delays
 from aidc_flowctl.accounting.figures import Column, Figures, Kind
 from aidc_flowctl.accounting.loss import LossCalculator
-from aidc_flowctl.accounting.marking import INTERVAL_SECONDS, Pair
+from aidc_flowctl.accounting.marking import INTERVAL_SECONDS, Pair, Points
 
 SETTLE_SECONDS = 0.15
 """A switch's flow cache lags its rules, so a new counter may stay at zero while packets pass."""
@@ -47,34 +48,56 @@ CUT_INTERVALS = 4
 
 
 class Collector:
-    def __init__(self, controller: Controller, observers: Observers, *, is_on: bool = True) -> None:
-        """One that is not on only removes the rules that an earlier one left."""
-        self.loss: LossCalculator | None = None
+    def __init__(
+        self,
+        revisions: Revisions,
+        events: EventLog,
+        observers: Observers,
+        rules_used: Callable[[], Mapping[str, int]],
+        *,
+        is_on: bool,
+    ) -> None:
+        """A collector that is not on only removes the counters that an earlier one left."""
+        self.is_on = is_on
         self.delays: Delays | None = None
         self.causes = Causes()
         self.interval = 0
+        """How many marking intervals have passed."""
         self.counting: set[str] = set()
         """The switches that answered in the last round."""
         self.port_counts: dict[Port, PortCounts] = {}
         self.reports: Counter[str] = Counter()
-        """How many were taken, refused and late."""
-        self.on_round: list[Callable[[Topology], Awaitable[None]]] = []
-        self.on_figures: list[Callable[[Figures, LossCalculator], Awaitable[None]]] = []
-        self._seat = controller.seat
-        self._controller, self._observers = controller, observers
+        """How many of the switches' reports were taken, refused and late."""
+        self._revisions, self._events = revisions, events
+        self._observers, self._rules_used = observers, rules_used
+        self._loss: LossCalculator | None = None
         self._planner: CounterPlanner | None = None
         self._planned_for: object = None
-        self._changed_at = 0.0
+        self._seen = revisions.current
+        self._changed_at, self._colour = 0.0, 0
         self._suspects: dict[Pair, int] = {}
         self._cut: dict[Port, int] = {}
         self._requests: dict[str, asyncio.Task[bool]] = {}
         self._faults: dict[str, str] = {}
-        self._is_on, self._colour = is_on, 0
-        self._has_revision = asyncio.Event()
-        controller.revisions.subscribe(lambda _: self._note_cuts())
-        controller.revisions.subscribe(lambda _: self._has_revision.set())
+        revisions.subscribe(lambda _: self._note_cuts())
 
-    async def run(self) -> NoReturn:
+    @property
+    def points(self) -> Points | None:
+        """What is counted where. None until a switch that can count has connected."""
+        return self._loss.points if self._loss else None
+
+    @property
+    def topology(self) -> Topology | None:
+        """The topology whose links are being counted."""
+        return self._loss.points.topology if self._loss else None
+
+    def colour_counters(self) -> dict[str, ColourCounter]:
+        """The switches that are in reach and can count, by name."""
+        observers = self._observers.by_name(self.topology).items()
+        return {name: each.colour_counter for name, each in observers if each.colour_counter}
+
+    async def intervals(self) -> AsyncGenerator[tuple[Figures, Points], None]:
+        """Count for ever, and yield the figures of each marking interval once they are complete."""
         began = ended = time.time()
         due, closing = time.monotonic(), 0
         try:
@@ -87,14 +110,14 @@ class Collector:
                     is_busy |= await self._round()
                 self.interval += 1
                 block, began, ended = (began, ended), ended, time.time() if is_busy else read_at
-                if not (loss := self.loss):
+                if not (loss := self._loss):
                     continue
                 # At rest both colours are still, and are closed in turn.
                 closing = 1 - (self._colour if is_busy else closing)
                 if is_busy:
                     self._colour = closing
                     await self._each(self.counting, partial(self._count, loss))
-                await self._close(loss, closing, *block)
+                yield await self._close(loss, closing, *block), loss.points
         finally:
             for request in self._requests.values():
                 request.cancel()
@@ -102,21 +125,21 @@ class Collector:
     async def _follow_plan(self, until: float) -> None:
         """Wait, but give a new job its counters at once, as it is about to send."""
         while (left := until - time.monotonic()) > 0:
-            with suppress(TimeoutError):
+            try:
                 async with asyncio.timeout(left):
-                    await self._has_revision.wait()
-            if self._has_revision.is_set():
-                self._has_revision.clear()
-                await self._install()
+                    self._seen = await self._revisions.after(self._seen)
+            except TimeoutError:
+                return
+            await self._install()
 
     async def _install(self) -> set[str]:
-        """The switches that hold the present counters."""
-        if not self._is_on:
+        """Bring the switches' counters up to date, and return the switches that confirmed."""
+        if not self.is_on:
             await ignoring_failures(c.stop_counting() for c in self.colour_counters().values())
             return set()
-        before = self.loss
+        before = self._loss
         await self._place_counters()
-        if not (loss := self.loss):
+        if not (loss := self._loss):
             return set()
         switches = (switch.name for switch in loss.points.topology.switches)
         holding = await self._each(switches, partial(self._count, loss))
@@ -125,33 +148,33 @@ class Collector:
         return holding
 
     async def _round(self) -> bool:
-        """Whether any packet has passed since the last."""
+        """Read every switch, and return whether any packet has passed since the last round."""
         holding = await self._install()
-        if not (loss := self.loss):
+        if not (loss := self._loss):
             return False
         await asyncio.sleep(self._changed_at + SETTLE_SECONDS - time.monotonic())
         counters = loss.counters
         self.counting = await self._each(holding, partial(self._read, loss, counters.begin_round()))
         counters.end_round()
         await asyncio.to_thread(loss.note)
-        for listener in self.on_round:
-            await listener(loss.points.topology)
         return counters.has_moved
 
     async def _place_counters(self) -> None:
-        state, planner = self._controller.state, self._planner
-        if not state.topology or not (planner or self._observers.by_name(None)):
+        revision, planner = self._revisions.current, self._planner
+        if not revision.state.topology or not (planner or self.colour_counters()):
             return
-        if planner is None or planner.etag != state.topology_etag:
-            planner = self._planner = await asyncio.to_thread(CounterPlanner, state)
+        topology = await revision.read_topology()
+        if planner is None or planner.topology is not topology:
+            planner = self._planner = CounterPlanner(topology)
             self.causes, self.port_counts, self._suspects, self._cut = Causes(), {}, {}, {}
-        inputs = state.revision, set(self._suspects), self.interval if planner.lingering else None
+        suspects = set(self._suspects)
+        inputs = revision.state.revision, suspects, self.interval if planner.lingering else None
         if inputs != self._planned_for:
-            self._planned_for, used = inputs, self._seat.budget_used()
-            loss = await asyncio.to_thread(planner.plan, state, used, inputs[1], self.interval)
-            if self.loss is None or self.loss.points.topology is not planner.topology:
-                self.delays, self.counting = Delays(planner.topology), set()
-            self.loss = loss
+            self._planned_for, used = inputs, self._rules_used()
+            loss = await asyncio.to_thread(planner.plan, revision, used, suspects, self.interval)
+            if self.topology is not topology:
+                self.delays, self.counting = Delays(topology), set()
+            self._loss = loss
 
     async def _count(self, loss: LossCalculator, _: Observer, counter: ColourCounter) -> None:
         await counter.count(loss.points, self._colour)
@@ -171,7 +194,7 @@ class Collector:
             self.causes.estimate(ports.counts, map(given.__getitem__, ports.counts), sent)
             self.port_counts |= ports.counts
 
-    async def _close(self, loss: LossCalculator, colour: int, start: float, end: float) -> None:
+    async def _close(self, loss: LossCalculator, colour: int, start: float, end: float) -> Figures:
         tables = await asyncio.to_thread(loss.close, colour)
         self._note_cuts()
         self.causes.explain(tables[Kind.LINKS], start, end, self._cut)
@@ -180,31 +203,20 @@ class Collector:
         for (src, dst, *_), _ in tables[Kind.FLOWS].having(Column.LOST):
             self._suspects[src, dst] = self.interval + SUSPECT_INTERVALS
         self._suspects = {k: last for k, last in self._suspects.items() if last >= self.interval}
-        for listener in self.on_figures:
-            await listener(Figures(start, end, tables), loss)
+        return Figures(start, end, tables)
 
     def _note_cuts(self) -> None:
-        links = self.loss.points.topology.link if self.loss else {}
-        for port in self._controller.state.down_ports & links.keys():
+        links = self._loss.points.topology.link if self._loss else {}
+        for port in self._revisions.state.down_ports & links.keys():
             self._cut |= dict.fromkeys(
                 (links[port].a, links[port].b), self.interval + CUT_INTERVALS
             )
         self._cut = {port: last for port, last in self._cut.items() if last >= self.interval}
 
-    def colour_counters(self) -> dict[str, ColourCounter]:
-        """Those of the switches that are in reach, by name."""
-        observers = self._observers.by_name(self.topology).items()
-        return {name: each.colour_counter for name, each in observers if each.colour_counter}
-
-    @property
-    def topology(self) -> Topology | None:
-        """The one whose links are being counted."""
-        return self.loss.points.topology if self.loss else None
-
     async def _each(
         self, switches: Iterable[str], work: Callable[[Observer, ColourCounter], Awaitable[None]]
     ) -> set[str]:
-        """The switches that did it in time."""
+        """Make a request of each switch, and return those that answered in time."""
         observers = self._observers.by_name(self.topology)
         self._requests = {name: task for name, task in self._requests.items() if not task.done()}
         started = {
@@ -226,6 +238,6 @@ class Collector:
         except SwitchError as error:
             if self._faults.get(switch) != str(error):
                 self._faults[switch] = str(error)
-                self._controller.events.add("not_counting", switch, f"it cannot count: {error}")
+                self._events.add("not_counting", switch, f"it cannot count: {error}")
             return False
         return True

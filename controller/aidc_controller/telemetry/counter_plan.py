@@ -1,12 +1,11 @@
-"""From the controller's state to what is counted where."""
+"""Decides which flows of a revision are counted at which switches."""
 
 from collections.abc import Collection, Mapping
-from itertools import chain
 
-from aidc_controller.state.pages import Share, stored_share
-from aidc_controller.state.stored import State, oldest_first, topology_in
+from aidc.topology import Topology
+from aidc_controller.state.revision import Revision
 from aidc_flowctl.accounting.loss import LossCalculator
-from aidc_flowctl.accounting.marking import Pair, Points, Route, routes_of
+from aidc_flowctl.accounting.marking import Pair, Points, routes_of
 
 LINGER_INTERVALS = 3
 """A flow that has left the plan is counted until both of its colours have had a last reading."""
@@ -15,21 +14,21 @@ LINGER_INTERVALS = 3
 class CounterPlanner:
     """Places the counters of one topology. It does no I/O, and may take long."""
 
-    def __init__(self, state: State) -> None:
-        self.etag = state.topology_etag
-        self.topology = topology_in(state.topology)
+    def __init__(self, topology: Topology) -> None:
+        self.topology = topology
         self.lingering: dict[Pair, int] = {}
-        """The last interval of each."""
-        self._shares: dict[str, Share] = {}
+        """The flows that have left the plan, and the last interval in which each is counted."""
         self._latest: LossCalculator | None = None
 
     def plan(
-        self, state: State, used: Mapping[str, int], suspects: Collection[Pair], interval: int
+        self, revision: Revision, used: Mapping[str, int], suspects: Collection[Pair], interval: int
     ) -> LossCalculator:
-        """`used` is how much of its rule budget each switch needs for the plan."""
+        """`used` is how much of its `max_rules` each switch needs for forwarding."""
         old = self._latest
         before = old.points if old else Points(self.topology)
-        routes = self._routes(state)
+        routes = routes_of(revision.flows)
+        if revision.state.operations.bypass:
+            routes = {pair: route._replace(is_certain=False) for pair, route in routes.items()}
         for pair in before.routes.keys() - routes.keys():
             self.lingering.setdefault(pair, interval + LINGER_INTERVALS)
         self.lingering = {
@@ -44,13 +43,3 @@ class CounterPlanner:
             return old
         self._latest = LossCalculator(points, old)
         return self._latest
-
-    def _routes(self, state: State) -> dict[Pair, Route]:
-        self._shares = {
-            name: stored_share(state.jobs[name].pages, self._shares.get(name, Share()))
-            for name in oldest_first(state.jobs)
-        }
-        routes = routes_of(chain.from_iterable(share.flows for share in self._shares.values()))
-        if state.operations.bypass:
-            return {pair: route._replace(is_certain=False) for pair, route in routes.items()}
-        return routes

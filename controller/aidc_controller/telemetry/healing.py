@@ -1,4 +1,4 @@
-"""Telling what is wrong, taking a bad link out of use, and bringing it back once it is clean.
+"""Logs what is wrong, takes a faulty link out of use, and brings it back once it is clean.
 
 A quarantine is a drain that healing owns. So it is stored, it moves traffic without loss, and it
 is refused where the link is a last path.
@@ -14,14 +14,15 @@ from aidc.errors import AidcError
 from aidc.fields import Port
 from aidc.operations import HEALING, DrainStage
 from aidc.topology import Topology, node_of
-from aidc_controller.controller import Controller
+from aidc_controller.events import EventLog
+from aidc_controller.operations.drains import Drains
 from aidc_controller.southbound.device import SwitchError
+from aidc_controller.state.revision import Revisions, Update
 from aidc_controller.telemetry.collector import Collector
 from aidc_flowctl.accounting.damping import FLAP_INTERVALS, FLAPS, Record
 from aidc_flowctl.accounting.figures import Figures
 from aidc_flowctl.accounting.health import Finding, Health
-from aidc_flowctl.accounting.loss import LossCalculator
-from aidc_flowctl.accounting.marking import INTERVAL_SECONDS, Tally, counter_id
+from aidc_flowctl.accounting.marking import INTERVAL_SECONDS, Points, Tally, counter_id
 
 PROBE_BURSTS, PROBES_PER_BURST = 10, 20
 """Each way in each interval. Short bursts fit the shortest queue."""
@@ -29,55 +30,59 @@ RETRY_INTERVALS = 30
 
 
 class Healer:
-    def __init__(self, controller: Controller, collector: Collector) -> None:
+    def __init__(
+        self, revisions: Revisions, drains: Drains, events: EventLog, collector: Collector
+    ) -> None:
         self.ongoing: tuple[Finding, ...] = ()
-        self._controller, self._collector = controller, collector
+        self._revisions, self._drains, self._events = revisions, drains, events
+        self._collector = collector
         self._health: tuple[Topology, Health] | None = None
         self._records: dict[Port, Record] = defaultdict(Record)
-        """Like the next two, by each link's `a` end."""
-        self._accused: dict[Port, str] = {}
-        self._spared_until: dict[Port, int] = {}
+        """This and the next two are keyed by each link's `a` end."""
+        self._faulty: dict[Port, str] = {}
+        self._retry_at: dict[Port, int] = {}
         self._was_on = self.is_on
-        self._down = set(controller.state.down_ports)
-        self._has_accused = asyncio.Event()
-        collector.on_figures.append(self._judge)
-        controller.revisions.subscribe(lambda _: self._follow_ports())
+        self._down: set[Port] = set()
+        self._has_faulty = asyncio.Event()
+        revisions.subscribe(self._follow_ports)
 
     @property
     def is_on(self) -> bool:
-        return not self._controller.state.operations.healing_off
+        return not self._revisions.state.operations.healing_off
 
     @property
     def quarantined(self) -> list[Port]:
-        drains = self._controller.state.operations.drains
+        drains = self._revisions.state.operations.drains
         own = (drain for drain in drains if drain.owner == HEALING)
         return [drain.target for drain in own if drain.stage is not DrainStage.RETURNING]
 
     async def run(self) -> NoReturn:
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._act())
+            tasks.create_task(self._quarantine_faulty())
             while True:
                 probing = map(self._try_again, self.quarantined)
                 await asyncio.gather(asyncio.sleep(INTERVAL_SECONDS), *probing)
 
-    async def _judge(self, figures: Figures, loss: LossCalculator) -> None:
-        topology = loss.points.topology
+    async def judge(self, figures: Figures, points: Points) -> None:
+        """Log what is new in one interval's figures, and queue faulty links for quarantine."""
+        topology = points.topology
         if self._health is None or self._health[0] is not topology:
             self._health = topology, Health(topology)
-        verdict = await asyncio.to_thread(self._health[1].judge, figures, loss.points.routes)
+        verdict = await asyncio.to_thread(self._health[1].judge, figures, points.routes)
         self.ongoing = verdict.ongoing
         since = datetime.fromtimestamp(figures.start, UTC).strftime("since %H:%M:%S UTC")
         jobs = self._jobs(finding.subject for finding in verdict.findings)
         for kind, subject, message in verdict.findings:
-            self._controller.events.add(kind, subject, f"{message}, {since}", jobs[subject])
+            self._events.add(kind, subject, f"{message}, {since}", jobs[subject])
         for port, cause in verdict.faulty.items():
-            self._accuse(topology.link[port].a, cause)
+            self._mark_faulty(topology.link[port].a, cause)
 
-    def _follow_ports(self) -> None:
-        if not (loss := self._collector.loss):
+    def _follow_ports(self, update: Update) -> None:
+        state, events = update.after.state, self._events
+        if not update.before.state.topology:
+            self._down = set(state.down_ports)
+        if not (topology := self._collector.topology):
             return
-        topology, events = loss.points.topology, self._controller.events
-        state = self._controller.state
 
         def links_at(ports: Set[Port]) -> set[Port]:
             """A spare wavelength that is dark is down on purpose."""
@@ -94,34 +99,34 @@ class Healer:
             events.add("link_down", port, f"the link to {peer} is down", jobs[port] | jobs[peer])
             is_edge = port in topology.nic_index or peer in topology.nic_index
             if self._records[port].went_down(self._collector.interval) and not is_edge:
-                self._accuse(port, f"it went down {FLAPS} times in {FLAP_INTERVALS} intervals")
+                self._mark_faulty(port, f"it went down {FLAPS} times in {FLAP_INTERVALS} intervals")
         self._down = down
 
-    def _accuse(self, link: Port, cause: str) -> None:
-        self._accused[link] = cause
-        self._has_accused.set()
+    def _mark_faulty(self, link: Port, cause: str) -> None:
+        self._faulty[link] = cause
+        self._has_faulty.set()
 
-    async def _act(self) -> None:
-        while await self._has_accused.wait():
-            self._has_accused.clear()
-            while self._accused:
-                await self._quarantine(*self._accused.popitem())
+    async def _quarantine_faulty(self) -> None:
+        while await self._has_faulty.wait():
+            self._has_faulty.clear()
+            while self._faulty:
+                await self._quarantine(*self._faulty.popitem())
 
     async def _quarantine(self, link: Port, cause: str) -> None:
-        interval, events = self._collector.interval, self._controller.events
+        interval, events = self._collector.interval, self._events
         if not (ends := self._ends(link)) or link in self.quarantined:
             return
         if self._was_on != self.is_on:
-            self._was_on, self._spared_until = self.is_on, {}
-        if self._spared_until.get(link, 0) > interval:
+            self._was_on, self._retry_at = self.is_on, {}
+        if self._retry_at.get(link, 0) > interval:
             return
         jobs = set[str]().union(*self._jobs(ends).values())
         try:
             if not self.is_on:
                 raise AidcError("healing is off")
-            await self._controller.drains.drain(link, cause[-400:], HEALING)
+            await self._drains.drain(link, cause[-400:], HEALING)
         except AidcError as error:
-            self._spared_until[link] = interval + RETRY_INTERVALS
+            self._retry_at[link] = interval + RETRY_INTERVALS
             events.add("quarantine_refused", link, f"{cause}, but it stays in use: {error}", jobs)
         else:
             clean = self._records[link].quarantine(interval)
@@ -135,17 +140,15 @@ class Healer:
         is_clean = False if False in ways else None if None in ways else True
         if self._records[link].probed(self._collector.interval, is_clean):
             try:
-                await self._controller.drains.undrain(link, HEALING, allow_missing=True)
+                await self._drains.undrain(link, HEALING, allow_missing=True)
             except AidcError:
                 return  # the next clean interval tries again
-            self._controller.events.add(
-                "restored", link, "its probes all arrive: it is in use again"
-            )
+            self._events.add("restored", link, "its probes all arrive: it is in use again")
 
     async def _probe(self, port: Port) -> bool | None:
         """Whether every probe that leaves by the port arrives. None if that is not known."""
-        assert self._collector.loss
-        points = self._collector.loss.points
+        points = self._collector.points
+        assert points
         peer, counters = points.topology.peer(port), self._collector.colour_counters()
         near, far = counters.get(node_of(port)), counters.get(node_of(peer))
         if not near or not far:
@@ -171,9 +174,8 @@ class Healer:
         return after - before >= PROBE_BURSTS * PROBES_PER_BURST if epoch == later_epoch else None
 
     def _ends(self, link: Port) -> tuple[Port, ...]:
-        """None are left if another topology has been applied, or if either is a NIC."""
-        loss = self._collector.loss
-        if loss is None or link not in (topology := loss.points.topology).link:
+        """Both ends of a link between switches. Empty for a NIC's link, or one that is gone."""
+        if not (topology := self._collector.topology) or link not in topology.link:
             return ()
         ends = link, topology.peer(link)
         return ends if all(end in topology.port_number for end in ends) else ()
@@ -181,8 +183,8 @@ class Healer:
     def _jobs(self, subjects: Iterable[str]) -> dict[str, set[str]]:
         """The jobs whose paths pass each port or switch."""
         found: dict[str, set[str]] = {subject: set() for subject in subjects}
-        if found and self._collector.loss:
-            for route in self._collector.loss.points.routes.values():
+        if found and self._collector.points:
+            for route in self._collector.points.routes.values():
                 for subject in found.keys() & {*route.path, *route.switches}:
                     found[subject].update(route.jobs)
         return found

@@ -11,13 +11,11 @@ import numpy as np
 
 from aidc.errors import InputError, suggestion
 from aidc.fields import Port
-from aidc.plan import PlannedFlow
 from aidc.status import ControllerError, Reason
 from aidc.telemetry import Delay, FlowLoss, Hop, LinkLoss, Loss, PathSource, SwitchLoss, Trace
 from aidc.topology import Topology, node_of
-from aidc.wire import from_message
 from aidc_controller.planning.fabric import LiveFabric
-from aidc_controller.state.stored import State
+from aidc_controller.state.revision import Revision
 from aidc_flowctl.accounting.delay import Journey, Timing
 from aidc_flowctl.accounting.figures import Column, Figures, Key, Kind, Table
 from aidc_flowctl.accounting.marking import Pair
@@ -71,29 +69,28 @@ def delay(topology: Topology, journeys: Iterable[Journey], first: str, second: s
 
 def path_of(
     topology: Topology,
-    state: State | None,
+    revision: Revision | None,
     entries: Sequence[Figures],
     journeys: Sequence[Journey],
     pair: Pair,
 ) -> tuple[Key, PathSource]:
-    """The path that is in use in that state or, without one, at the end of the entries."""
-    planned = _live_path(state, pair) if state else _past_path(entries, pair)
+    """The path that is in use in that revision or, without one, at the end of the entries."""
+    planned = _live_path(revision, pair) if revision else _past_path(entries, pair)
     if planned:
         return planned, PathSource.PLANNED
     if observed := _observed_path(topology, journeys, pair):
         return observed, PathSource.OBSERVED
-    if state is None:
+    if revision is None:
         raise InputError.at(cause=f"history has no path from {pair[0]} to {pair[1]} at that time")
-    if not (default := LiveFabric.of(state).routes.ecmp_path(*pair, key=0)):
+    if not (default := LiveFabric.of(revision.state).routes.ecmp_path(*pair, key=0)):
         raise ControllerError(Reason.NO_ROUTE, f"no route from {pair[0]} to {pair[1]}")
     return default, PathSource.DEFAULT
 
 
-def _live_path(state: State, pair: Pair) -> Key:
-    flows = () if state.operations.bypass else state.plan().flows
+def _live_path(revision: Revision, pair: Pair) -> Key:
+    flows = () if revision.state.operations.bypass else revision.flows
     flow = next((flow for flow in flows if (flow.src, flow.dst) == pair), None)
-    planned = from_message(flow, PlannedFlow) if flow else None
-    return planned.current_path if planned and planned.pinned else ()
+    return flow.current_path if flow and flow.pinned else ()
 
 
 def _past_path(entries: Sequence[Figures], pair: Pair) -> Key:

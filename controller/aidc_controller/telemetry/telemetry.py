@@ -1,23 +1,29 @@
-"""All of telemetry, wired to a controller."""
+"""Builds the parts of telemetry, and passes each marking interval's figures from one to the next.
+
+collector ──figures──► healer, metrics, history, archive
+"""
 
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import aclosing
 from typing import NoReturn
 
 from aidc.errors import AidcError
 from aidc.telemetry import Accounting
-from aidc_controller.controller import Controller
+from aidc_controller.events import EventLog
+from aidc_controller.operations.drains import Drains
+from aidc_controller.planning.writer import Writer
 from aidc_controller.southbound.observer import Observers
 from aidc_controller.telemetry.archive import Archive
 from aidc_controller.telemetry.collector import Collector
 from aidc_controller.telemetry.discovery import Discovery
 from aidc_controller.telemetry.healing import Healer
 from aidc_controller.telemetry.metrics import Metrics
+from aidc_controller.waiting import Notifier
 from aidc_flowctl.accounting.figures import Figures
 from aidc_flowctl.accounting.history import History
-from aidc_flowctl.accounting.loss import LossCalculator
 from aidc_flowctl.accounting.marking import INTERVAL_SECONDS
 
 log = logging.getLogger(__name__)
@@ -26,36 +32,44 @@ KEEP_SECONDS = 5.0
 
 
 class Telemetry:
-    def __init__(self, controller: Controller, observers: Observers, *, is_on: bool = True) -> None:
-        """The controller must have loaded its state."""
-        self.controller = controller
-        self._seat = controller.seat
-        self.collector = Collector(controller, observers, is_on=is_on)
-        self.healer = Healer(controller, self.collector)
-        self.discovery = Discovery(observers, controller.events)
-        self.collector.on_round.append(self.discovery.check)
-        self.metrics = Metrics(controller.events, self.collector)
-        self._archive = Archive(self._seat.take_kept(), controller.events)
-        self.history = History(self._archive.figures)
-        self._recorded = asyncio.Event()
-        self.collector.on_figures.append(self._record)
+    def __init__(
+        self,
+        writer: Writer,
+        drains: Drains,
+        events: EventLog,
+        observers: Observers,
+        rules_used: Callable[[], Mapping[str, int]],
+        *,
+        is_on: bool = True,
+    ) -> None:
+        """`rules_used` says how much of its `max_rules` each switch needs for forwarding."""
+        self.collector = Collector(writer.revisions, events, observers, rules_used, is_on=is_on)
+        self.healer = Healer(writer.revisions, drains, events, self.collector)
+        self.discovery = Discovery(observers, events)
+        self.metrics = Metrics(events, self.collector)
+        self.history = History()
+        self._writer, self._archive, self._recorded = writer, Archive(events), Notifier()
+
+    async def restore(self) -> None:
+        """Take up the history and the events of earlier controllers, once the writer has loaded."""
+        kept, self._writer.kept = self._writer.kept, {}
+        self.history.entries = self._archive.restore(kept)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            for part in (self.collector.run, self.healer.run, self._keep):
-                tasks.create_task(_persevere(part))
+            for part in (self._record, self.healer.run, self._check_cabling, self._keep):
+                tasks.create_task(_restarting(part))
 
     def status(self) -> Accounting:
-        loss, counting = self.collector.loss, self.collector.counting
-        routes = loss.points.routes if loss else {}
-        counted = len({p for pairs in loss.points.slots.values() for p in pairs}) if loss else 0
-        switches = {switch.name for switch in loss.points.topology.switches} if loss else set()
+        points, counting = self.collector.points, self.collector.counting
+        switches = {switch.name for switch in points.topology.switches} if points else set()
+        counted = len({pair for pairs in points.slots.values() for pair in pairs}) if points else 0
         return Accounting(
             period=INTERVAL_SECONDS,
-            counting=loss is not None and counting == switches,
+            counting=points is not None and counting == switches,
             uncounted_switches=tuple(sorted(switches - counting)),
             counted_flows=counted,
-            uncounted_flows=len(routes) - counted,
+            uncounted_flows=len(points.routes) - counted if points else 0,
             healing=self.healer.is_on,
             quarantined=tuple(self.healer.quarantined),
         )
@@ -72,17 +86,25 @@ class Telemetry:
 
     async def store_latest(self) -> None:
         try:
-            if self.controller.state.topology and (writes := self._archive.take_writes()):
-                await self._seat.keep(writes)
+            if self._writer.state.topology and (writes := self._archive.take_writes()):
+                await self._writer.keep(writes)
         except AidcError as error:
             log.warning("cannot store the latest history: %s", error)
 
-    async def _record(self, figures: Figures, loss: LossCalculator) -> None:
-        self.metrics.add(figures, loss.points.topology, len(self.healer.quarantined))
-        await asyncio.to_thread(self.history.add, figures)
-        self._archive.add(figures)
-        self._recorded.set()
-        self._recorded = asyncio.Event()
+    async def _record(self) -> None:
+        async with aclosing(self.collector.intervals()) as intervals:
+            async for figures, points in intervals:
+                await self.healer.judge(figures, points)
+                self.metrics.add(figures, points.topology, len(self.healer.quarantined))
+                await asyncio.to_thread(self.history.add, figures)
+                self._archive.add(figures)
+                self._recorded.notify()
+
+    async def _check_cabling(self) -> NoReturn:
+        while True:
+            await asyncio.sleep(INTERVAL_SECONDS / 2)
+            if topology := self.collector.topology:
+                await self.discovery.check(topology)
 
     async def _keep(self) -> NoReturn:
         while True:
@@ -90,7 +112,7 @@ class Telemetry:
             await self.store_latest()
 
 
-async def _persevere(part: Callable[[], Awaitable[None]]) -> NoReturn:
+async def _restarting(part: Callable[[], Awaitable[None]]) -> NoReturn:
     """A fault in measuring must not take down the controller that forwarding depends on."""
     while True:
         try:

@@ -8,11 +8,10 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import NoReturn, TypeVar
 
-from aidc.plan import PlannedFlow
-from aidc.v1 import plan_pb2
-from aidc.wire import from_message
+from aidc.topology import Topology
 from aidc_controller.agents.sessions import Agents
-from aidc_controller.state.stored import State, topology_in
+from aidc_controller.events import EventLog
+from aidc_controller.state.revision import Revision, Revisions
 from aidc_controller.status.monitor import Monitor
 from aidc_controller.telemetry.telemetry import Telemetry
 from aidc_controller.web.export import page
@@ -33,16 +32,26 @@ AGENT_SAMPLES = 300
 
 
 class Live:
-    def __init__(self, telemetry: Telemetry, monitor: Monitor, agents: Agents) -> None:
+    def __init__(
+        self,
+        revisions: Revisions,
+        events: EventLog,
+        telemetry: Telemetry,
+        monitor: Monitor,
+        agents: Agents,
+    ) -> None:
+        self.is_running = False
+        self._revisions, self._events = revisions, events
         self.metrics = telemetry.metrics
         self._telemetry, self._monitor, self._agents = telemetry, monitor, agents
         self._agent_counts: deque[AgentCounts] = deque(maxlen=AGENT_SAMPLES)
-        self._reading: _Reading | None = None
+        self._indexes: _Indexes | None = None
         # However many are watching, they take one thread from the controller.
         self._thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="console")
 
     async def run(self) -> NoReturn:
         """Agents report running totals, so their history is kept here."""
+        self.is_running = True
         last: Mapping[str, Mapping[str, int]] = {}
         while True:
             counts = {
@@ -65,31 +74,31 @@ class Live:
                 "detail": json.dumps(detail(snapshot, scene, ref)),
             }
 
-        is_empty = not self._telemetry.controller.state.topology
+        is_empty = not self._revisions.state.topology
         return {"overview": "null"} if is_empty else await self._of_snapshot(seconds, parts)
 
     async def page(self, seconds: float) -> str:
-        self._telemetry.controller.state.require_topology()
+        self._revisions.state.require_topology()
         return await self._of_snapshot(seconds, page)
 
     async def _of_snapshot(self, seconds: float, work: Callable[[Snapshot], T]) -> T:
         moment, status = await self._monitor.look()
-        state, now, log = moment.state, status.time, self._telemetry.controller.events
+        revision, state, now = moment.revision, moment.state, status.time
         entries = self._telemetry.history.between(now - seconds, now)
-        events = log.after(log.last - ROWS)
+        events = self._events.after(0)[-ROWS:]
         agent_counts = [each for each in self._agent_counts if each[0] > now - seconds]
 
         def in_thread() -> T:
-            if self._reading is None or self._reading.etag != state.topology_etag:
-                self._reading = _Reading(state)
-            reading = self._reading
-            reading.arcs.keep_only(self._telemetry.history.entries)
+            if self._indexes is None or self._indexes.indexed.topology is not revision.topology:
+                self._indexes = _Indexes(revision.topology)
+            indexes = self._indexes
+            indexes.arcs.keep_only(self._telemetry.history.entries)
             snapshot = Snapshot(
-                reading.indexed,
-                reading.plans(state),
-                moment.summary,
+                indexes.indexed,
+                indexes.plans(revision),
+                revision.summary,
                 status,
-                Measured(reading.arcs, entries, now),
+                Measured(indexes.arcs, entries, now),
                 {job.name: job.state for job in moment.jobs},
                 state.down_ports,
                 state.operations,
@@ -101,28 +110,19 @@ class Live:
         return await asyncio.get_running_loop().run_in_executor(self._thread, in_thread)
 
 
-class _Reading:
-    """One topology and the plans on it. Of those, only the pages that change are read again."""
+class _Indexes:
+    """The console's indexes of one topology, and of the plans on it."""
 
-    def __init__(self, state: State) -> None:
-        self.etag = state.topology_etag
-        self.indexed = IndexedTopology(topology_in(state.topology))
+    def __init__(self, topology: Topology) -> None:
+        self.indexed = IndexedTopology(topology)
         self.arcs = Arcs(self.indexed)
-        self._flows: dict[bytes, list[PlannedFlow]] = {}
         self._plans: dict[tuple[bytes, ...], JobPlan] = {}
 
-    def plans(self, state: State) -> dict[str, JobPlan]:
-        wanted = {job.pages for job in state.jobs.values()}
-        if wanted != self._plans.keys():
-            pages = (each for pages in wanted for each in pages)
-            self._flows = {each: self._flows.get(each) or _flows_in(each) for each in pages}
-            self._plans = {pages: self._plans.get(pages) or self._plan(pages) for pages in wanted}
-        return {name: self._plans[job.pages] for name, job in state.jobs.items()}
-
-    def _plan(self, pages: tuple[bytes, ...]) -> JobPlan:
-        flows = [flow for each in pages for flow in self._flows[each]]
-        return JobPlan(self.indexed, flows, is_live=True)
-
-
-def _flows_in(data: bytes) -> list[PlannedFlow]:
-    return [from_message(flow, PlannedFlow) for flow in plan_pb2.Plan.FromString(data).flows]
+    def plans(self, revision: Revision) -> dict[str, JobPlan]:
+        """Only a job whose stored plan has changed is indexed again."""
+        self._plans = {
+            job.record.pages: self._plans.get(job.record.pages)
+            or JobPlan(self.indexed, [*job.share.flows], is_live=True)
+            for job in revision.jobs.values()
+        }
+        return {name: self._plans[job.record.pages] for name, job in revision.jobs.items()}

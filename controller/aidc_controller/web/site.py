@@ -37,10 +37,9 @@ _Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
 
 class Site:
-    def __init__(self, gate: Gate, refusal: Callable[[], str]) -> None:
-        """Until it is given `live`, it answers with `refusal`."""
-        self.live: Live | None = None
-        self._gate, self._refusal = gate, refusal
+    def __init__(self, gate: Gate, live: Live, refusal: Callable[[], str]) -> None:
+        """Until `live` runs, as on a standby, it answers with `refusal`."""
+        self._gate, self._live, self._refusal = gate, live, refusal
         self._checks_host = False
 
     @asynccontextmanager
@@ -96,10 +95,10 @@ class Site:
                     authorization=request.headers.get("Authorization"),
                     certificate=request.get_extra_info("peercert"),
                 )
-                if self.live is None:
+                if not self._live.is_running:
                     return web.Response(status=503, text=self._refusal())
                 with self._gate.allowances[user.name].open_call():
-                    return await answer(request, self.live)
+                    return await answer(request, self._live)
             except ControllerError as error:
                 status = _STATUS.get(error.reason, 503)
                 challenge = {"WWW-Authenticate": "Bearer"} if status == 401 else {}

@@ -2,7 +2,6 @@
 
 import json
 import zlib
-from collections.abc import Iterable
 from itertools import pairwise
 
 import numpy as np
@@ -16,8 +15,8 @@ STORED_KEYS = 2000
 
 
 class History:
-    def __init__(self, entries: Iterable[Figures] = (), max_bytes: int = MAX_BYTES) -> None:
-        self.entries = tuple(entries)
+    def __init__(self, max_bytes: int = MAX_BYTES) -> None:
+        self.entries: tuple[Figures, ...] = ()
         """Oldest first. It is replaced and never altered, so any thread may read it."""
         self._max_bytes = max_bytes
 
