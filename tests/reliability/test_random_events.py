@@ -11,14 +11,12 @@ import pytest
 
 from aidc.plan import Plan
 from aidc.status import ControllerError, Reason
-from aidc.v1 import topology_pb2
 from aidc.wire import from_message
 from aidc_controller.planning.engine import Engine
 from aidc_controller.planning.worker import Worker
 from aidc_controller.server import Settings, running
 from aidc_controller.southbound.openflow.backend import OpenFlowBackend
 from aidc_controller.southbound.openflow.model import ModelFabric
-from aidc_controller.state.stored import pack
 from aidc_te.routing import Routes
 from tests.support.fabrics import FABRICS, all_pairs, random_job
 from tests.support.parts import apply_topology, delete_job, put_job
@@ -160,7 +158,7 @@ async def test_tables_end_equal_to_the_plan_and_every_joined_pair_is_reachable(n
     random.shuffle(events)
     async with asyncio.timeout(200), machine.stack:
         await machine.start()
-        await machine.apply_topology(pack(machine.topology, topology_pb2.Topology), "", False)
+        await apply_topology(machine.controller, machine.topology)
         machine.model.build(machine.topology)
         for event in events:
             await event()
