@@ -48,7 +48,7 @@ class Controller:
         self.reconciler = reconciler = Reconciler(
             lambda _: backend, progress.notify, observe_only=observe_only
         )
-        self.writer = writer = Writer(store, revisions, reconciler, isolated)
+        self.writer = writer = Writer(store, revisions, reconciler, events, isolated)
         self.questions = QuestionQueue()
         self.reports = SwitchReports(writer, reconciler, progress)
         self.rollout = rollout = Rollout(revisions, reconciler, self.reports, progress)

@@ -3,7 +3,7 @@
 Invariants:
 - A `Snapshot` is never altered, so a refusal, a dry run or a failed commit needs no undoing.
 - A proposal becomes the current snapshot only when a later call builds on its revision.
-- The plan is taken from the state, never remade, when a state is loaded: a restart moves nothing.
+- The plan is taken from the state, not remade, when a state is loaded: a restart moves nothing.
 """
 
 from dataclasses import replace
@@ -11,7 +11,6 @@ from functools import partial
 
 from aidc.operations import DrainStage, Operations
 from aidc.plan import Plan
-from aidc.v1 import plan_pb2
 from aidc_controller.forwarding.compilation import changes
 from aidc_controller.forwarding.fences import NOBODY, Tenants
 from aidc_controller.planning.comparing import admit, count_moved_flows, is_better
@@ -19,8 +18,10 @@ from aidc_controller.planning.edits import Edit, NotLoadedError, Outcome
 from aidc_controller.planning.fabric import LiveFabric
 from aidc_controller.planning.jobs import Jobs, edited_jobs, refenced, traffic_of
 from aidc_controller.planning.rates import no_faster_than
+from aidc_controller.planning.recovery import Recovery, recovered
 from aidc_controller.planning.snapshot import Snapshot, changed_records, completed, decoded
-from aidc_controller.state.stored import State, pack
+from aidc_controller.state.pages import overview_of
+from aidc_controller.state.stored import State
 from aidc_te.planning import Planner
 from aidc_te.planning.warming import warm_up
 from aidc_te.wavelengths import spread
@@ -65,6 +66,10 @@ class Engine:
             {},
         )
 
+    def recover(self, state: State, isolated: Tenants) -> Recovery:
+        """Plan the jobs of a state that `load` could not read."""
+        return recovered(state, isolated, self._plan)
+
     def propose(self, revision: int, edit: Edit) -> Outcome | None:
         """Plan the revision that follows from an edit, or return None if it changes nothing."""
         if self._proposed.revision == revision:
@@ -102,7 +107,7 @@ class Engine:
         )
         return Outcome(
             new.revision,
-            pack(replace(made, flows=(), unrouted=()), plan_pb2.Plan),
+            overview_of(made),
             fabric.down_ports,
             operations,
             changed_records(old, new),

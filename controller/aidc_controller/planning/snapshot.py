@@ -5,12 +5,17 @@ from dataclasses import dataclass, field, replace
 
 from aidc.operations import Operations
 from aidc.plan import Plan, Summary
-from aidc.v1 import plan_pb2
 from aidc_controller.forwarding.compilation import Intents, Stale, recompiled
 from aidc_controller.planning.fabric import LiveFabric
 from aidc_controller.planning.jobs import ExpandedJob, Jobs, stored_jobs
-from aidc_controller.state.pages import Share, disturbed_switches, shares, stored_share
-from aidc_controller.state.stored import JobRecord, State, oldest_first, unpack
+from aidc_controller.state.pages import (
+    Share,
+    checked_share,
+    disturbed_switches,
+    shares,
+    stored_overview,
+)
+from aidc_controller.state.stored import JobRecord, State, oldest_first
 
 
 @dataclass(frozen=True)
@@ -29,11 +34,11 @@ class Snapshot:
 def decoded(state: State, fabric: LiveFabric, old: Snapshot) -> Snapshot:
     """Decode a state, reusing the jobs, pages of flows and Intents that `old` has in common."""
     parts = {
-        name: stored_share(state.jobs[name].pages, old.shares.get(name, Share()))
+        name: checked_share(name, state.jobs[name], fabric.declared, old.shares.get(name, Share()))
         for name in oldest_first(state.jobs)
     }
     whole = replace(
-        unpack(state.overview, plan_pb2.Plan, Plan),
+        stored_overview(state.overview),
         flows=tuple(flow for part in parts.values() for flow in part.flows),
         unrouted=tuple(pair for part in parts.values() for pair in part.unrouted),
     )

@@ -16,15 +16,17 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, NoReturn
 
-from aidc.errors import AidcError
+from aidc.errors import AidcError, InputError
+from aidc_controller.events import EventLog
 from aidc_controller.forwarding.fences import Tenants
 from aidc_controller.planning.edits import Edit, NotLoadedError, Outcome
 from aidc_controller.planning.engine import Engine
 from aidc_controller.planning.requests import JobRequest, Request, Result
 from aidc_controller.planning.worker import Worker
 from aidc_controller.southbound.reconciler import Reconciler
+from aidc_controller.state.pages import UnreadablePlanError
 from aidc_controller.state.revision import Revisions
-from aidc_controller.state.stored import State, restore, writes
+from aidc_controller.state.stored import State, check_readable, restore, writes
 from aidc_controller.store import Store
 
 log = logging.getLogger(__name__)
@@ -49,9 +51,16 @@ class _Waiting(NamedTuple):
 
 class Writer:
     def __init__(
-        self, store: Store, revisions: Revisions, reconciler: Reconciler, isolated: Tenants
+        self,
+        store: Store,
+        revisions: Revisions,
+        reconciler: Reconciler,
+        events: EventLog,
+        isolated: Tenants,
     ) -> None:
-        self.revisions = revisions
+        self.revisions, self._events = revisions, events
+        self._recovery: tuple[str, tuple[str, ...]] | None = None
+        """Why `load` had to plan again, and the jobs whose paths were lost."""
         self._store, self._reconciler, self._isolated = store, reconciler, isolated
         self.kept: dict[str, bytes] = {}
         """What had been given to `keep`, as `load` found it."""
@@ -71,8 +80,16 @@ class Writer:
     async def load(self) -> None:
         stored = await asyncio.wrap_future(self._store_thread.submit(self._store.load))
         self.kept = {k.removeprefix(_KEPT): v for k, v in stored.items() if k.startswith(_KEPT)}
-        state = _state_in(stored)
-        if outcome := await self._worker.call_engine(Engine.load, state, self._isolated):
+        if not (state := _state_in(stored)).topology:
+            log.info("the store is empty: starting with no topology and no jobs")
+        try:
+            outcome = await self._worker.call_engine(Engine.load, state, self._isolated)
+        except (UnreadablePlanError, InputError) as error:
+            recovery = await self._worker.call_engine(Engine.recover, state, self._isolated)
+            await self._commit(state, recovery.state)
+            state, self._recovery = recovery.state, (str(error), recovery.jobs)
+            outcome = await self._worker.call_engine(Engine.load, state, self._isolated)
+        if outcome:
             self._put_in_force(state.with_jobs(outcome.jobs), outcome)
 
     async def submit(self, request: Request) -> Result:
@@ -100,6 +117,9 @@ class Writer:
         await asyncio.wrap_future(self._store_thread.submit(self._store.commit, keyed))
 
     async def run(self) -> NoReturn:
+        if self._recovery:  # Not in `load`: the stored events come first.
+            cause, jobs = self._recovery
+            self._events.add("replanned", "store", f"planned the stored jobs again: {cause}", jobs)
         while True:
             await self._has_work.wait()
             self._has_work.clear()
@@ -154,10 +174,13 @@ class Writer:
             return Result(before, before)
         after = outcome.state_after(before, edit)
         if not validate_only:
-            commit = self._store_thread.submit(self._store.commit, writes(before, after))
-            await asyncio.wrap_future(commit)
+            await self._commit(before, after)
             self._put_in_force(after, outcome)
         return Result(before, after, outcome.moved_flows)
+
+    async def _commit(self, before: State, after: State) -> None:
+        check_readable(changes := writes(before, after))
+        await asyncio.wrap_future(self._store_thread.submit(self._store.commit, changes))
 
     def _put_in_force(self, state: State, outcome: Outcome) -> None:
         """Hand a stored revision's Intents to the reconciler, and the revision to its readers."""

@@ -131,6 +131,19 @@ def writes(old: State, new: State) -> dict[str, bytes | None]:
     return found
 
 
+def check_readable(changes: Mapping[str, bytes | None]) -> None:
+    """Refuse writes with a head or a status that `restore` would call damaged."""
+    rows = {key: row for key, row in changes.items() if row is not None}
+    try:
+        _row(rows, "head", _head)
+        for key in rows:
+            if key.startswith("status/"):
+                _row(rows, key, _read_status)
+    except DamagedStoreError as error:
+        message = f"the new state could not be read back, so nothing changed: {error.damage}"
+        raise ControllerError(Reason.STORE_FAILED, message) from None
+
+
 def restore(stored: Mapping[str, bytes]) -> State:
     """The state in a store's contents. Raises DamagedStoreError, which names the row.
 
@@ -201,6 +214,10 @@ def _head(row: bytes) -> _Head:
     return schema.read(_Head, head)
 
 
+def _read_status(row: bytes) -> _Status:
+    return schema.read(_Status, json.loads(row))
+
+
 def _topology(row: bytes) -> bytes:
     if not topology_pb2.Topology.FromString(row).nodes:
         raise ValueError("it has no nodes")
@@ -214,7 +231,7 @@ def _record(stored: Mapping[str, bytes], name: str) -> JobRecord:
         return job.tenant
 
     owner = _row(stored, f"job/{name}", tenant)
-    status = _row(stored, f"status/{name}", lambda row: schema.read(_Status, json.loads(row)))
+    status = _row(stored, f"status/{name}", _read_status)
     numbers = range(min(status.pages, len(stored)))
     return JobRecord(
         spec=stored[f"job/{name}"],

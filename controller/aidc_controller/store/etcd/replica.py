@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from aidc.errors import AidcError
 from aidc.status import ControllerError, NotLeaderError, Reason
+from aidc_controller.store import DamagedStoreError
 from aidc_controller.store.etcd.cluster import Location
 from aidc_controller.store.etcd.election import RENEW_SECONDS, Election, Term
 from aidc_controller.store.etcd.log import EtcdStore
@@ -59,6 +60,9 @@ class Replica:
                     renewing.cancel()
         except TimeoutError:
             raise _deposed() from None
+        except DamagedStoreError as error:
+            # After a ControllerError a replica stands for election again, which cannot help here.
+            raise AidcError(str(error)) from None
         finally:
             await self._run(lambda: self._election.resign(term))
 
