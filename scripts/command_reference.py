@@ -10,7 +10,8 @@ PAGE = Path(__file__).parent.parent / "docs" / "cli.md"
 MARK = "help. -->\n"
 
 # The top of the page describes these once.
-SHARED = {"--output", "--link-speed", "--long-haul-length", "--site-pattern", "--role-pattern"}
+SHARED = {"--output", "--link-speed", "--long-haul-length"}
+SHARED |= {"--site-pattern", "--role-pattern", "--driver-pattern"}
 LIVE = {"--server", "--token-file", "--ca", "--certificate", "--key"}
 
 

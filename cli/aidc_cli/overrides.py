@@ -38,22 +38,29 @@ READER_FLAGS = SharedFlags(
         "GLOB=ROLE",
         "TOPOLOGY: give the nodes that match a role, or `drop` them. Repeatable.",
     ),
+    driver_pattern=_flag(
+        list[str] | None,
+        "GLOB=DRIVER",
+        "TOPOLOGY: steer the switches that match by openflow, bgp or none. Repeatable.",
+    ),
 )
 
 
 def given_overrides() -> "Overrides":
     """What the running command's flags say."""
     from aidc.formats import Overrides
-    from aidc.topology import Role
+    from aidc.topology import Driver, Role
 
     def role(word: str) -> Role | None:
         return None if word.lower() == "drop" else schema.read(Role, word)
 
+    driver = functools.partial(schema.read, Driver)
     return Overrides(
         link_speed=_value("link_speed", _speed),
         long_haul_length=_value("long_haul_length", fields.length),
         sites=_value("site_pattern", functools.partial(_patterns, fields.name)) or {},
         roles=_value("role_pattern", functools.partial(_patterns, role)) or {},
+        drivers=_value("driver_pattern", functools.partial(_patterns, driver)) or {},
     )
 
 

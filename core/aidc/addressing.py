@@ -1,14 +1,61 @@
-"""Numbers for the NICs and ports that a topology names but does not number."""
+"""The addresses and numbers that a topology gives, and those that it leaves to be assigned."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import count
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from ipaddress import IPv4Interface
+from itertools import chain, count
+from typing import Annotated
 
+from aidc import fields
+
+BGP_PORT = 179
 _MAX_PORT_NUMBER = 0xFEFF  # Open vSwitch's limit; OpenFlow's is higher
 
+_as_number = fields.whole_number(1, 2**32 - 2)
 
-def assign_addresses(switch_of: Mapping[str, str], declared: Mapping[str, str]) -> dict[str, str]:
-    """An address for each NIC. Those of one switch share a /24, so that one route covers them."""
-    taken = {address.rpartition(".")[0] for address in declared.values()}
+
+def interface_address(value: object) -> str:
+    """An IPv4 address, with its prefix length if that is given: ``10.10.0.0/31``."""
+    try:
+        found = IPv4Interface(written := fields.text(value))
+    except ValueError:
+        got = fields.describe(value)
+        raise ValueError(f"expected an IPv4 address, such as 10.10.0.0/31, got {got}") from None
+    subnet = found.network
+    if subnet.prefixlen < 31 and found.ip in (subnet.network_address, subnet.broadcast_address):
+        raise ValueError(f"{found} is a network or broadcast address, which no port can have")
+    return str(found if "/" in written else found.ip)
+
+
+def host_route(value: object) -> str:
+    """An IPv4 address that is announced by itself. It may be written with /32."""
+    return fields.address(fields.text(value).removesuffix("/32"))
+
+
+def asn(value: object) -> int:
+    if isinstance(value, str) and "." in value:
+        cause = "write an ASN as one number (asplain), such as 4200000001"
+        raise ValueError(f"{cause}, got {fields.describe(value)}")
+    return _as_number(value)
+
+
+InterfaceAddress = Annotated[str, fields.Parse(interface_address)]
+HostRoute = Annotated[str, fields.Parse(host_route)]
+Asn = Annotated[int, fields.Parse(asn)]
+TcpPort = Annotated[int, fields.Parse(fields.whole_number(1, 2**16 - 1))]
+
+
+def without_length(address: InterfaceAddress) -> fields.Address:
+    return address.partition("/")[0]
+
+
+def assign_addresses(
+    switch_of: Mapping[str, str], declared: Mapping[str, str], others: Iterable[str] = ()
+) -> dict[str, str]:
+    """An address for each NIC. Those of one switch share a /24, so that one route covers them.
+
+    No /24 is used that holds a declared address, or one of the `others`.
+    """
+    taken = {address.rpartition(".")[0] for address in chain(declared.values(), others)}
     blocks = (f"10.{n >> 8}.{n & 255}" for n in range(2**16))
     free_blocks = (block for block in blocks if block not in taken)
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import operator
-from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
@@ -10,7 +9,17 @@ from functools import cached_property
 from itertools import chain, filterfalse
 from typing import Annotated
 
-from aidc.addressing import assign_addresses, assign_port_numbers
+from aidc.abilities import Abilities, Matching
+from aidc.address_checks import address_problems
+from aidc.addressing import (
+    Asn,
+    HostRoute,
+    InterfaceAddress,
+    TcpPort,
+    assign_addresses,
+    assign_port_numbers,
+    without_length,
+)
 from aidc.errors import InputError, Problem, refuse_if_any, suggestion
 from aidc.fields import (
     MOST,
@@ -59,6 +68,32 @@ class Role(StrEnum):
 _TIERS = dict(zip(Role, (0, 1, 2, 3, 4, 5, 5), strict=True))
 
 
+class Driver(StrEnum):
+    """How the controller steers a switch."""
+
+    OPENFLOW = "openflow"
+    BGP = "bgp"
+    """The switch routes by its own BGP, and takes pins from the controller as routes."""
+    NONE = "none"
+    """The controller writes nothing to the switch, though it may watch it."""
+
+    @property
+    def abilities(self) -> Abilities:
+        return _ABILITIES[self]
+
+
+_ABILITIES = {
+    Driver.OPENFLOW: Abilities(),
+    Driver.BGP: Abilities(Matching.DESTINATION, routes=False, fences=False, failover=False),
+    Driver.NONE: Abilities(Matching.NOTHING, routes=False, fences=False, failover=False),
+}
+_HOST_KEYS = ("gpus", "addresses")
+_SWITCH_KEYS = (
+    *("dpid", "buffer", "max_rules"),
+    *("driver", "management", "bgp_port", "gnmi_port", "asn", "loopback"),
+)
+
+
 def node_of(port: Port) -> str:
     return port.partition(":")[0]
 
@@ -76,6 +111,27 @@ class Node:
     dpid: Annotated[int, Parse(whole_number(1, 2**64 - 1))] | None = None
     buffer: Bytes | None = None
     max_rules: Whole | None = None
+    driver: Driver | None = None
+    """How the controller steers the switch. Default: openflow."""
+    management: Address | None = None
+    """Where the controller reaches the switch, for BGP and gNMI."""
+    bgp_port: TcpPort | None = None
+    """At the management address. Default: 179."""
+    gnmi_port: TcpPort | None = None
+    """At the management address, if the switch's differs from that of the others."""
+    asn: Asn | None = None
+    """The switch's own autonomous system."""
+    loopback: HostRoute | None = None
+    """The address that the switch announces over all its links."""
+
+    @property
+    def effective_driver(self) -> Driver:
+        return self.driver or Driver.OPENFLOW
+
+    @property
+    def abilities(self) -> Abilities:
+        """What its driver can tell the switch to do."""
+        return self.effective_driver.abilities
 
     @property
     def datapath_id(self) -> int:
@@ -105,6 +161,12 @@ class Link:
     risk_groups: tuple[str, ...] = ()
     spare: bool = False
     """A wavelength that is dark, and so not `up`, until the controller lights it for a job."""
+    a_address: InterfaceAddress | None = None
+    """Of the port `a`, such as 10.10.0.0/31. At a host, this is the NIC's address."""
+    b_address: InterfaceAddress | None = None
+    a_anchor: HostRoute | None = None
+    """An address that the switch at `a` announces over this link only."""
+    b_anchor: HostRoute | None = None
 
     def __post_init__(self) -> None:
         if self.spare:
@@ -122,6 +184,12 @@ class Link:
     def other_end(self, port: Port) -> Port:
         return self.b if port == self.a else self.a
 
+    def address_at(self, port: Port) -> InterfaceAddress | None:
+        return self.a_address if port == self.a else self.b_address
+
+    def anchor_at(self, port: Port) -> Address | None:
+        return self.a_anchor if port == self.a else self.b_anchor
+
 
 @dataclass(frozen=True)
 class Topology:
@@ -132,7 +200,7 @@ class Topology:
 
     def __post_init__(self) -> None:
         refuse_if_any((*_node_problems(self), *_link_problems(self)))
-        refuse_if_any((*_address_problems(self), *_spare_problems(self)))
+        refuse_if_any((*address_problems(self), *_spare_problems(self)))
 
     @cached_property
     def node(self) -> Mapping[str, Node]:
@@ -184,14 +252,54 @@ class Topology:
         return {nic: index for index, nic in enumerate(self.nics)}
 
     @cached_property
-    def address(self) -> Mapping[Port, Address]:
-        """Each NIC's IPv4 address: the declared one, or else one from its leaf's /24."""
-        declared = {
+    def addressed_links(self) -> tuple[tuple[int, Link], ...]:
+        """The links that have an address or an anchor, each after its index."""
+        links = enumerate(self.links)
+        return tuple(
+            (i, k) for i, k in links if k.a_address or k.b_address or k.a_anchor or k.b_anchor
+        )
+
+    @cached_property
+    def given_address(self) -> Mapping[Port, Address]:
+        """The address of each NIC and switch port that is given one, without its prefix length."""
+        of_hosts = {
             f"{host.name}:{label}": address
             for host in self.hosts
             for label, address in (host.addresses or {}).items()
         }
-        return assign_addresses({nic: node_of(self.peer(nic)) for nic in self.nics}, declared)
+        return of_hosts | {
+            port: without_length(address)
+            for _, link in self.addressed_links
+            for port in (link.a, link.b)
+            if (address := link.address_at(port))
+        }
+
+    @cached_property
+    def anchor(self) -> Mapping[Port, Address]:
+        """By port, the address that its switch announces over that port's link only."""
+        return {
+            port: anchor
+            for _, link in self.addressed_links
+            for port in (link.a, link.b)
+            if (anchor := link.anchor_at(port))
+        }
+
+    @cached_property
+    def has_link_addresses(self) -> bool:
+        """Whether it describes a network that is numbered already, where aidc assigns nothing."""
+        return any(link.a_address or link.b_address for _, link in self.addressed_links)
+
+    @cached_property
+    def unaddressed_nics(self) -> tuple[Port, ...]:
+        """The NICs that are given no address. What `address` holds for them suits only a lab."""
+        return tuple(filterfalse(self.given_address.__contains__, self.nics))
+
+    @cached_property
+    def address(self) -> Mapping[Port, Address]:
+        """Each NIC's IPv4 address: the given one, or else one from its leaf's /24."""
+        leaves = {nic: node_of(self.peer(nic)) for nic in self.nics}
+        loopbacks = (switch.loopback for switch in self.switches if switch.loopback)
+        return assign_addresses(leaves, self.given_address, chain(loopbacks, self.anchor.values()))
 
     @cached_property
     def port_number(self) -> Mapping[Port, int]:
@@ -243,13 +351,15 @@ class Topology:
         return Topology(self.nodes, tuple(links)) if lit else self
 
     def filled(self) -> "Topology":
-        """The same fabric with every default written out."""
+        """The same fabric with the defaults written out, but for drivers and TCP ports."""
         links = (replace(k, delay=k.delay_seconds, pfc=self.has_pfc(k)) for k in self.links)
         return Topology(tuple(map(self._filled_node, self.nodes)), tuple(links))
 
     def _filled_node(self, node: Node) -> Node:
         if node.role is Role.HOST:
-            addresses = {nic.partition(":")[2]: self.address[nic] for nic in self.ports[node.name]}
+            known = self.given_address if self.has_link_addresses else self.address
+            nics = filter(known.__contains__, self.ports[node.name])
+            addresses = {nic.partition(":")[2]: known[nic] for nic in nics}
             return replace(node, gpus=self.gpus(node.name), addresses=addresses)
         return replace(
             node, dpid=node.datapath_id, buffer=node.buffer_bytes, max_rules=node.rule_budget
@@ -271,7 +381,7 @@ def _node_problems(topology: Topology) -> Iterator[Problem]:
         if node.site is None and topology.sites and not node.role.is_wide_area:
             cause = f"{node.name} needs a site: only otn and router nodes may be in none"
             yield Problem(cause, ("nodes", index))
-        for key in ("dpid", "buffer", "max_rules") if is_host else ("gpus", "addresses"):
+        for key in _SWITCH_KEYS if is_host else _HOST_KEYS:
             if getattr(node, key) is not None:
                 cause = f"{node.name} is a {node.role}, which has no {key}"
                 yield Problem(cause, ("nodes", index, key))
@@ -316,15 +426,3 @@ def _spare_problems(topology: Topology) -> Iterator[Problem]:
         if link.spare and (Role.HOST in roles or not topology.is_long(link)):
             cause = "only a long link between two switches can be spare"
             yield Problem(cause, ("links", index, "spare"))
-
-
-def _address_problems(topology: Topology) -> Iterator[Problem]:
-    uses: Counter[Address] = Counter()
-    for index, node in enumerate(topology.nodes):
-        for label, address in (node.addresses or {}).items():
-            place = ("nodes", index, "addresses", label)
-            uses[address] += 1
-            if f"{node.name}:{label}" not in topology.link:
-                yield Problem(f"no link ends at {node.name}:{label}", place)
-            elif uses[address] > 1:
-                yield Problem(f"{address} is given to more than one NIC", place)

@@ -9,7 +9,7 @@ from aidc.errors import InputError
 from aidc.formats import load_topology, to_yaml
 from aidc.formats.exports.dot import to_dot
 from aidc.formats.exports.own import as_written
-from aidc.topology import Link, Node, Role, Topology
+from aidc.topology import Driver, Link, Node, Role, Topology
 from tests.support import topology_files
 
 LETTERS = st.characters(categories=["L", "N", "P", "S"], exclude_characters=":,[]")
@@ -36,7 +36,11 @@ def topologies(draw):
             used.update(ends)
             optional = (maybe(AMOUNTS), maybe(AMOUNTS), st.booleans(), maybe(st.booleans()))
             groups = tuple(draw(st.lists(LABELS, max_size=2)))
-            links.append(Link(*ends, draw(AMOUNTS), *map(draw, optional), groups))
+            numbers = {"b_address": f"10.8.{len(links)}.1/31"}
+            if a in switches:
+                numbers |= {"a_address": f"10.8.{len(links)}.0", "b_anchor": f"10.7.0.{len(links)}"}
+            given = {key: draw(maybe(st.just(value))) for key, value in numbers.items()}
+            links.append(Link(*ends, draw(AMOUNTS), *map(draw, optional), groups, **given))
     nodes = []
     for index, name in enumerate(names):
         if name in hosts:
@@ -46,7 +50,9 @@ def topologies(draw):
             role = Role.HOST
         else:
             extras = {"dpid": st.just(2**64 - 1 - index), "buffer": st.integers(1, 2**60)}
-            extras["max_rules"] = st.integers(0, 9)
+            extras |= {"max_rules": st.integers(0, 9), "asn": st.integers(1, 2**32 - 2)}
+            extras |= {"driver": st.sampled_from(Driver), "loopback": st.just(f"10.6.0.{index}")}
+            extras["management"] = st.just(f"192.0.2.{index}")
             role = draw(st.sampled_from(list(Role)[1:]))
         nodes.append(Node(name, role, draw(site), **{k: draw(maybe(s)) for k, s in extras.items()}))
     return Topology(tuple(nodes), tuple(links))

@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 import typer
 
-from aidc.errors import AidcError
+from aidc.errors import AidcError, InputError
 from aidc_cli.options import Format, JobFiles, Output, TopologyFile, read_jobs, read_topology
 from aidc_cli.output import note, print_json, write_file
 
@@ -38,15 +38,32 @@ class Schema(StrEnum):
 
 
 @group.command("yaml")
-def export_yaml(file: TopologyFile, output: Output = Format.TEXT) -> None:
+def export_yaml(
+    file: TopologyFile,
+    anchors: Annotated[
+        IPv4Network | None,
+        typer.Option(
+            parser=IPv4Network,
+            metavar="PREFIX",
+            help="Give ports that need a BGP anchor, and have none, one out of this.",
+        ),
+    ] = None,
+    output: Output = Format.TEXT,
+) -> None:
     """Write the explicit form, to keep and correct what was inferred.
 
     Example: aidc export yaml examples/two-sites.yaml > explicit.yaml
     """
+    from aidc.anchors import with_anchors
     from aidc.formats import to_yaml
     from aidc.formats.exports.own import as_written
 
     topology = read_topology(file)
+    if anchors:
+        try:
+            topology = with_anchors(topology, anchors)
+        except InputError as error:
+            raise AidcError(f"--anchors: {file}: {error}") from None
     if output is Format.JSON:
         print_json(topology)
     else:

@@ -129,6 +129,7 @@ def print_topology(topology: "Topology", output: Format, explicit: bool = False)
         print(to_yaml(schema.plain(topology.filled())), end="")
     else:
         _print_overview(topology)
+        _print_inventory(topology)
 
 
 def _print_overview(topology: "Topology") -> None:
@@ -159,4 +160,29 @@ def _print_overview(topology: "Topology") -> None:
                 [between, len(capacities), RATE.format(sum(capacities)), DURATION.format(delay)]
                 for (between, delay), capacities in long_links.items()
             ),
+        )
+
+
+def _print_inventory(topology: "Topology") -> None:
+    """How many switches of each driver have what BGP and gNMI need, and how many ports do."""
+    from aidc.topology import Driver
+
+    keys = ["management", "asn", "loopback"]
+    if any(getattr(switch, key) for switch in topology.switches for key in ("driver", *keys)):
+        groups = {d: [s for s in topology.switches if s.effective_driver is d] for d in Driver}
+        print()
+        print_table(
+            ["driver", "switches", *(f"with {key}" for key in keys)],
+            (
+                [driver, len(own), *(sum(bool(getattr(s, key)) for s in own) for key in keys)]
+                for driver, own in groups.items()
+                if own
+            ),
+        )
+    if topology.addressed_links:
+        nics = len(topology.nics) - len(topology.unaddressed_nics)
+        ports = len(topology.given_address) - nics
+        print(
+            f"\nAddresses are given for {nics:,} NICs and {ports:,} switch ports;"
+            f" {len(topology.anchor):,} ports have an anchor."
         )

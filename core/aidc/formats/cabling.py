@@ -29,6 +29,8 @@ class Device:
     """What it runs or is drawn as, the most telling first. Its name outweighs these."""
     site: str = ""
     gpus: int | None = None
+    inventory: dict[str, tuple[int, str]] | None = None
+    """Its `management`, `loopback` and `asn`, each as written and after its place."""
 
 
 @dataclass(slots=True)
@@ -44,6 +46,8 @@ class Cable:
     length: str = ""
     delay: str = ""
     up: bool = True
+    addresses: dict[str, str] | None = None
+    """As written, by a link's keys: `a_address`, `b_address`, `a_anchor` and `b_anchor`."""
 
 
 @dataclass

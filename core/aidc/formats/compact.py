@@ -6,14 +6,14 @@ With `leaf_planes`, leaf i likewise meets only some of the spines.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations, islice, product
 
 from aidc.errors import InputError, Problem, refuse_if_any, suggestion
 from aidc.fields import MAX_NAME_LENGTH, BitsPerSecond, Bytes, Count, Metres, Name, Seconds, Whole
 from aidc.schema import MAX_PROBLEMS
-from aidc.topology import MAX_LINKS, MAX_NODES, Link, Node, Role, Topology
+from aidc.topology import MAX_LINKS, MAX_NODES, Driver, Link, Node, Role, Topology
 
 MAX_SITES = 256
 MAX_LONG_LINK_ENTRIES = MAX_SITES * (MAX_SITES - 1) // 2
@@ -49,11 +49,16 @@ class Site:
     gateway_uplinks: Uplinks = Uplinks()
     nics_per_rail: Count = 1
     leaf_planes: Count = 1
+    driver: Driver | None = None
+    """Of the site's switches, in place of what the top level says."""
+    drivers: Mapping[Role, Driver] | None = None
+    """By role, in place of `driver`."""
 
     def __post_init__(self) -> None:
         refuse_if_any(self._problems())
 
     def _problems(self) -> Iterator[Problem]:
+        yield from _driver_problems(self.drivers)
         if self.leaves % self.rails:
             yield Problem(f"{self.rails} rails do not divide {self.leaves} leaves", ("rails",))
         for key in ("spines", "cores", "gateways", "otns"):
@@ -99,6 +104,23 @@ class Fabric:
     long_links: tuple[LongLinks, ...] = ()
     buffer: Bytes | None = None
     max_rules: Whole | None = None
+    driver: Driver | None = None
+    """Of every switch. Default: openflow."""
+    drivers: Mapping[Role, Driver] | None = None
+    """By role, in place of `driver`."""
+
+    def driver_of(self, site: Site, role: Role) -> Driver | None:
+        for scope in (site, self):
+            if driver := (scope.drivers or {}).get(role, scope.driver):
+                return driver
+        return None
+
+
+def _driver_problems(drivers: Mapping[Role, Driver] | None) -> Iterator[Problem]:
+    for role in drivers or ():
+        if role in (Role.HOST, Role.ROUTER):
+            cause = "choose among the tiers of switches: leaf, spine, core, gateway and otn"
+            yield Problem(cause, ("drivers", str(role)))
 
 
 def expand(fabric: Fabric) -> Topology:
@@ -121,6 +143,7 @@ def check(fabric: Fabric) -> None:
 
 
 def _problems(fabric: Fabric) -> Iterator[Problem]:
+    yield from _driver_problems(fabric.drivers)
     names = [site.name for site in fabric.sites]
     if not 1 <= len(names) <= MAX_SITES:
         yield Problem(f"a topology needs 1 to {MAX_SITES} sites, not {len(names):,}", ("sites",))
@@ -227,10 +250,11 @@ class _Builder:
         names = [f"{stem}{self.named[stem] + i}" for i in range(count)]
         self.named[stem] += count
         buffer, max_rules = self.fabric.buffer, self.fabric.max_rules
+        driver = self.fabric.driver_of(site, role)
         self.nodes.extend(
             Node(name, role, site.name, gpus=site.gpus)
             if role is Role.HOST
-            else Node(name, role, site.name, buffer=buffer, max_rules=max_rules)
+            else Node(name, role, site.name, buffer=buffer, max_rules=max_rules, driver=driver)
             for name in names
         )
         return names

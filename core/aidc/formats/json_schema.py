@@ -14,7 +14,7 @@ from enum import Enum
 from itertools import pairwise
 from typing import Annotated, Any
 
-from aidc import fields, schema
+from aidc import addressing, fields, schema
 from aidc.formats.compact import Fabric
 from aidc.job import Job, Lifetime, MinRate, Period
 from aidc.topology import Topology
@@ -37,6 +37,11 @@ def _quantity(example: str) -> Schema:
     return {"type": ["number", "string"], "minimum": 0, "pattern": pattern, "examples": [example]}
 
 
+def _ipv4(length: str, example: str) -> Schema:
+    pattern = rf"^[0-9]{{1,3}}(\.[0-9]{{1,3}}){{3}}{length}$"
+    return {"type": "string", "pattern": pattern, "examples": [example]}
+
+
 _FIELD_TYPES: dict[object, Schema] = {
     **dict.fromkeys((fields.BitsPerSecond, MinRate), _quantity("400Gbps")),
     fields.Bytes: _quantity("64MB"),
@@ -47,6 +52,10 @@ _FIELD_TYPES: dict[object, Schema] = {
     fields.Name: _TEXT | {"pattern": r"^[^\s:,\[\]]+$"},
     fields.Port: _TEXT | {"pattern": "^[^:]+:.+$", "examples": ["a-h0:eth0"]},
     fields.Address: {"type": "string", "format": "ipv4"},
+    addressing.InterfaceAddress: _ipv4("(/[0-9.]+)?", "10.10.0.0/31"),
+    addressing.HostRoute: _ipv4("(/32)?", "10.255.0.1"),
+    addressing.Asn: {"type": "integer", "minimum": 1, "maximum": 2**32 - 2},
+    addressing.TcpPort: {"type": "integer", "minimum": 1, "maximum": 2**16 - 1},
     fields.Hosts: {"type": ["string", "array"], "items": _TEXT, "examples": ["a-h[0-63]"]},
 }
 

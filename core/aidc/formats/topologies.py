@@ -2,7 +2,7 @@
 
 import gc
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,13 +10,14 @@ from pathlib import Path
 from aidc import schema
 from aidc.errors import InputError, Problem, suggestion
 from aidc.formats import compact
-from aidc.formats.cabling import Cabling
+from aidc.formats.cabling import Cabling, listed
 from aidc.formats.document import parse
 from aidc.formats.inference import ASSUMED_SPEED, Overrides, infer
+from aidc.formats.inference.overrides import by_pattern
 from aidc.formats.readers import containerlab, dot, dot_syntax, ns3, racks, sheets
 from aidc.formats.readers.table import Table
 from aidc.formats.text import read_text
-from aidc.topology import Topology
+from aidc.topology import Driver, Topology
 from aidc.units import RATE
 
 _TOP_KEYS = ("nodes", "links", "sites", "topology")
@@ -69,6 +70,11 @@ def open_topology(path: str | Path, overrides: Overrides | None = None) -> Topol
         if not any(map(topology.is_long, topology.links)):
             notes.append("--long-haul-length changes nothing: there is no long link")
         topology = _with_long_haul(topology, overrides.long_haul_length)
+    if overrides.drivers:
+        topology = _with_drivers(topology, overrides.drivers, str(path))
+    if topology.has_link_addresses and (nics := topology.unaddressed_nics):
+        lack = f"{len(nics):,} NIC(s) have no address, so their traffic cannot be steered"
+        notes.append(f"{lack}: {listed(nics)}")
     return TopologySource(topology, tuple(notes))
 
 
@@ -132,6 +138,15 @@ def _read_document(text: str, file: str) -> Topology | Cabling:
             cause = f"not a topology: unknown key{hint}"
             raise InputError(Problem(cause, (key,), file, document.line_of((key,))))
     raise InputError(Problem(_FORMATS, (), file, document.line_of(())))
+
+
+def _with_drivers(topology: Topology, patterns: Mapping[str, Driver], file: str) -> Topology:
+    drivers = by_pattern(patterns, [switch.name for switch in topology.switches], file, "switch")
+    nodes = (replace(n, driver=drivers[n.name]) if n.name in drivers else n for n in topology.nodes)
+    try:
+        return Topology(tuple(nodes), topology.links)
+    except InputError as error:
+        raise InputError(*(Problem(found.cause, file=file) for found in error.problems)) from None
 
 
 def _with_long_haul(topology: Topology, length: float) -> Topology:

@@ -47,6 +47,30 @@ ROLE_OTN: Role.ValueType  # 6
 ROLE_ROUTER: Role.ValueType  # 7
 Global___Role: _TypeAlias = Role  # noqa: Y015
 
+class _Driver:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _DriverEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Driver.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    DRIVER_UNSPECIFIED: _Driver.ValueType  # 0
+    DRIVER_OPENFLOW: _Driver.ValueType  # 1
+    DRIVER_BGP: _Driver.ValueType  # 2
+    """The switch routes by its own BGP, and takes pins from the controller as routes."""
+    DRIVER_NONE: _Driver.ValueType  # 3
+    """The controller writes nothing to the switch, though it may watch it."""
+
+class Driver(_Driver, metaclass=_DriverEnumTypeWrapper):
+    """How the controller steers a switch."""
+
+DRIVER_UNSPECIFIED: Driver.ValueType  # 0
+DRIVER_OPENFLOW: Driver.ValueType  # 1
+DRIVER_BGP: Driver.ValueType  # 2
+"""The switch routes by its own BGP, and takes pins from the controller as routes."""
+DRIVER_NONE: Driver.ValueType  # 3
+"""The controller writes nothing to the switch, though it may watch it."""
+Global___Driver: _TypeAlias = Driver  # noqa: Y015
+
 @_typing.final
 class Topology(_message.Message):
     """A fabric, in the explicit form of a topology file."""
@@ -107,6 +131,12 @@ class Node(_message.Message):
     DPID_FIELD_NUMBER: _builtins.int
     BUFFER_BYTES_FIELD_NUMBER: _builtins.int
     MAX_RULES_FIELD_NUMBER: _builtins.int
+    DRIVER_FIELD_NUMBER: _builtins.int
+    MANAGEMENT_FIELD_NUMBER: _builtins.int
+    BGP_PORT_FIELD_NUMBER: _builtins.int
+    GNMI_PORT_FIELD_NUMBER: _builtins.int
+    ASN_FIELD_NUMBER: _builtins.int
+    LOOPBACK_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     role: Global___Role.ValueType
     site: _builtins.str
@@ -119,6 +149,17 @@ class Node(_message.Message):
     """Switches only. The shared packet buffer. Default: 64 MB."""
     max_rules: _builtins.int
     """Switches only. How many rules may match a NIC pair. Default: 1,000."""
+    driver: Global___Driver.ValueType
+    """Switches only. Default: OpenFlow."""
+    management: _builtins.str
+    """Switches only. The IPv4 address at which the controller reaches it, for BGP and gNMI."""
+    bgp_port: _builtins.int
+    """Switches only. TCP ports at that address, where they are not the usual ones."""
+    gnmi_port: _builtins.int
+    asn: _builtins.int
+    """Switches only. The switch's own autonomous system."""
+    loopback: _builtins.str
+    """Switches only. The IPv4 address that it announces over all its links."""
     @_builtins.property
     def addresses(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """Hosts only. IPv4 addresses by NIC label, such as "eth0". Default: assigned from 10.0.0.0/8."""
@@ -134,23 +175,41 @@ class Node(_message.Message):
         dpid: _builtins.int | None = ...,
         buffer_bytes: _builtins.int | None = ...,
         max_rules: _builtins.int | None = ...,
+        driver: Global___Driver.ValueType = ...,
+        management: _builtins.str = ...,
+        bgp_port: _builtins.int | None = ...,
+        gnmi_port: _builtins.int | None = ...,
+        asn: _builtins.int | None = ...,
+        loopback: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_buffer_bytes", b"_buffer_bytes", "_dpid", b"_dpid", "_gpus", b"_gpus", "_max_rules", b"_max_rules", "buffer_bytes", b"buffer_bytes", "dpid", b"dpid", "gpus", b"gpus", "max_rules", b"max_rules"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_asn", b"_asn", "_bgp_port", b"_bgp_port", "_buffer_bytes", b"_buffer_bytes", "_dpid", b"_dpid", "_gnmi_port", b"_gnmi_port", "_gpus", b"_gpus", "_max_rules", b"_max_rules", "asn", b"asn", "bgp_port", b"bgp_port", "buffer_bytes", b"buffer_bytes", "dpid", b"dpid", "gnmi_port", b"gnmi_port", "gpus", b"gpus", "max_rules", b"max_rules"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_buffer_bytes", b"_buffer_bytes", "_dpid", b"_dpid", "_gpus", b"_gpus", "_max_rules", b"_max_rules", "addresses", b"addresses", "buffer_bytes", b"buffer_bytes", "dpid", b"dpid", "gpus", b"gpus", "max_rules", b"max_rules", "name", b"name", "role", b"role", "site", b"site"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_asn", b"_asn", "_bgp_port", b"_bgp_port", "_buffer_bytes", b"_buffer_bytes", "_dpid", b"_dpid", "_gnmi_port", b"_gnmi_port", "_gpus", b"_gpus", "_max_rules", b"_max_rules", "addresses", b"addresses", "asn", b"asn", "bgp_port", b"bgp_port", "buffer_bytes", b"buffer_bytes", "dpid", b"dpid", "driver", b"driver", "gnmi_port", b"gnmi_port", "gpus", b"gpus", "loopback", b"loopback", "management", b"management", "max_rules", b"max_rules", "name", b"name", "role", b"role", "site", b"site"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__asn: _TypeAlias = _typing.Literal["asn"]  # noqa: Y015
+    _WhichOneofArgType__asn: _TypeAlias = _typing.Literal["_asn", b"_asn"]  # noqa: Y015
+    _WhichOneofReturnType__bgp_port: _TypeAlias = _typing.Literal["bgp_port"]  # noqa: Y015
+    _WhichOneofArgType__bgp_port: _TypeAlias = _typing.Literal["_bgp_port", b"_bgp_port"]  # noqa: Y015
     _WhichOneofReturnType__buffer_bytes: _TypeAlias = _typing.Literal["buffer_bytes"]  # noqa: Y015
     _WhichOneofArgType__buffer_bytes: _TypeAlias = _typing.Literal["_buffer_bytes", b"_buffer_bytes"]  # noqa: Y015
     _WhichOneofReturnType__dpid: _TypeAlias = _typing.Literal["dpid"]  # noqa: Y015
     _WhichOneofArgType__dpid: _TypeAlias = _typing.Literal["_dpid", b"_dpid"]  # noqa: Y015
+    _WhichOneofReturnType__gnmi_port: _TypeAlias = _typing.Literal["gnmi_port"]  # noqa: Y015
+    _WhichOneofArgType__gnmi_port: _TypeAlias = _typing.Literal["_gnmi_port", b"_gnmi_port"]  # noqa: Y015
     _WhichOneofReturnType__gpus: _TypeAlias = _typing.Literal["gpus"]  # noqa: Y015
     _WhichOneofArgType__gpus: _TypeAlias = _typing.Literal["_gpus", b"_gpus"]  # noqa: Y015
     _WhichOneofReturnType__max_rules: _TypeAlias = _typing.Literal["max_rules"]  # noqa: Y015
     _WhichOneofArgType__max_rules: _TypeAlias = _typing.Literal["_max_rules", b"_max_rules"]  # noqa: Y015
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__asn) -> _WhichOneofReturnType__asn | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__bgp_port) -> _WhichOneofReturnType__bgp_port | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__buffer_bytes) -> _WhichOneofReturnType__buffer_bytes | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__dpid) -> _WhichOneofReturnType__dpid | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__gnmi_port) -> _WhichOneofReturnType__gnmi_port | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__gpus) -> _WhichOneofReturnType__gpus | None: ...
     @_typing.overload
@@ -173,6 +232,10 @@ class Link(_message.Message):
     PFC_FIELD_NUMBER: _builtins.int
     RISK_GROUPS_FIELD_NUMBER: _builtins.int
     SPARE_FIELD_NUMBER: _builtins.int
+    A_ADDRESS_FIELD_NUMBER: _builtins.int
+    B_ADDRESS_FIELD_NUMBER: _builtins.int
+    A_ANCHOR_FIELD_NUMBER: _builtins.int
+    B_ANCHOR_FIELD_NUMBER: _builtins.int
     a: _builtins.str
     """The port at each end, as "node:port"."""
     b: _builtins.str
@@ -187,6 +250,12 @@ class Link(_message.Message):
     """Default: true inside a site, false on long links."""
     spare: _builtins.bool
     """A wavelength that is dark, and so not `up`, until the controller lights it for a job."""
+    a_address: _builtins.str
+    """The address of the port at each end, such as "10.10.0.0/31". At a host, it is the NIC's."""
+    b_address: _builtins.str
+    a_anchor: _builtins.str
+    """The IPv4 address that the switch at each end announces over this link only."""
+    b_anchor: _builtins.str
     @_builtins.property
     def risk_groups(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Links that share a group, such as a duct, can fail together."""
@@ -203,10 +272,14 @@ class Link(_message.Message):
         pfc: _builtins.bool | None = ...,
         risk_groups: _abc.Iterable[_builtins.str] | None = ...,
         spare: _builtins.bool = ...,
+        a_address: _builtins.str = ...,
+        b_address: _builtins.str = ...,
+        a_anchor: _builtins.str = ...,
+        b_anchor: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_delay_seconds", b"_delay_seconds", "_length_metres", b"_length_metres", "_pfc", b"_pfc", "_up", b"_up", "delay_seconds", b"delay_seconds", "length_metres", b"length_metres", "pfc", b"pfc", "up", b"up"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_delay_seconds", b"_delay_seconds", "_length_metres", b"_length_metres", "_pfc", b"_pfc", "_up", b"_up", "a", b"a", "b", b"b", "capacity_bps", b"capacity_bps", "delay_seconds", b"delay_seconds", "length_metres", b"length_metres", "pfc", b"pfc", "risk_groups", b"risk_groups", "spare", b"spare", "up", b"up"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_delay_seconds", b"_delay_seconds", "_length_metres", b"_length_metres", "_pfc", b"_pfc", "_up", b"_up", "a", b"a", "a_address", b"a_address", "a_anchor", b"a_anchor", "b", b"b", "b_address", b"b_address", "b_anchor", b"b_anchor", "capacity_bps", b"capacity_bps", "delay_seconds", b"delay_seconds", "length_metres", b"length_metres", "pfc", b"pfc", "risk_groups", b"risk_groups", "spare", b"spare", "up", b"up"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__delay_seconds: _TypeAlias = _typing.Literal["delay_seconds"]  # noqa: Y015
     _WhichOneofArgType__delay_seconds: _TypeAlias = _typing.Literal["_delay_seconds", b"_delay_seconds"]  # noqa: Y015

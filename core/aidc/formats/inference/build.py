@@ -8,6 +8,7 @@ from aidc import fields
 from aidc.errors import InputError, Problem
 from aidc.formats.cabling import Cable, Cabling, listed
 from aidc.formats.inference import cleaning, quantities
+from aidc.formats.inference.addresses import Addresses
 from aidc.formats.inference.graph import Neighbours, components, neighbours_of
 from aidc.formats.inference.overrides import Overrides, by_pattern
 from aidc.formats.inference.roles import find_roles
@@ -46,8 +47,13 @@ def infer(cabling: Cabling, overrides: Overrides) -> Topology:
     is_one_site = len(sites) == len(near) and len(set(sites.values())) == 1
     if overrides.long_haul_length is None and not is_one_site:
         _assume_long_haul(cabling, links, sites)
+    addresses = Addresses(cabling)
+    for index, keys in addresses.of_links().items():
+        links[index] = replace(links[index], **keys)
+    inventory = addresses.of_switches(switches)
+    addresses.note_ignored()
     nodes = (
-        Node(name, roles[name], sites.get(name))
+        Node(name, roles[name], sites.get(name), **inventory.get(name, {}))
         if name in switches
         else Node(name, Role.HOST, sites.get(name), device.gpus)
         for name, device in cabling.devices.items()
@@ -190,9 +196,21 @@ def _checked(cabling: Cabling, nodes: tuple[Node, ...], links: tuple[Link, ...])
     except InputError as error:
         _find_reused_ports(cabling, links)
         cabling.refuse_if_faulty()
-        raise InputError(*(Problem(p.cause, file=cabling.file) for p in error.problems)) from None
+        raise InputError(*(_located(cabling, found) for found in error.problems)) from None
     cabling.refuse_if_faulty()
     return topology
+
+
+def _located(cabling: Cabling, problem: Problem) -> Problem:
+    """A fault of the topology, at the line of the cable or the device that it concerns."""
+    match problem.path:
+        case ("links", int(index), *_):
+            line = cabling.line_of(cabling.cables[index].place)
+        case ("nodes", int(index), *_):
+            line = cabling.line_of(list(cabling.devices.values())[index].place)
+        case _:
+            line = None
+    return Problem(problem.cause, (), cabling.file, line)
 
 
 def _find_reused_ports(cabling: Cabling, links: tuple[Link, ...]) -> None:

@@ -52,7 +52,10 @@ def drop_idle_cables(cabling: Cabling, switches: Collection[str]) -> None:
     def is_repeat(cable: Cable) -> bool:
         ends = sorted((f"{cable.a}:{cable.a_port}", f"{cable.b}:{cable.b_port}"))
         first = listed.setdefault("\n".join(ends), cable)
-        return first is not cable and first.capacity == cable.capacity
+        if first is cable or first.capacity != cable.capacity:
+            return False
+        _take_addresses(cabling, first, cable)
+        return True
 
     for cable in cabling.cables:
         if cable.a == cable.b:
@@ -70,6 +73,17 @@ def drop_idle_cables(cabling: Cabling, switches: Collection[str]) -> None:
     cabling.cables = kept
     for why, ports in dropped.items():
         cabling.note(f"dropped {{}} link(s) {why}", ports)
+
+
+def _take_addresses(cabling: Cabling, first: Cable, repeat: Cable) -> None:
+    """A cable that is listed from each end may give one end's address each time."""
+    same_end = {"a": "a", "b": "b"} if first.a == repeat.a else {"a": "b", "b": "a"}
+    for key, text in (repeat.addresses or {}).items():
+        first.addresses = first.addresses or {}
+        known = first.addresses.setdefault(same_end[key[0]] + key[1:], text)
+        if known.partition("/")[0] != text.partition("/")[0]:
+            cause = f"the cable has {text!r:.60} here, but {known!r:.60} on line"
+            cabling.fault(repeat.place, f"{cause} {cabling.line_of(first.place)}")
 
 
 def drop_uncabled(cabling: Cabling) -> None:

@@ -1,9 +1,10 @@
 """containerlab topology files. Images, scripts and configurations are never opened."""
 
 from collections.abc import Mapping
+from ipaddress import IPv4Interface
 from typing import Any
 
-from aidc import schema
+from aidc import addressing, schema
 from aidc.errors import suggestion
 from aidc.formats.cabling import SITE_KEYS, Cable, Cabling, Device, first_of, quantities_in
 from aidc.formats.document import Document
@@ -22,6 +23,12 @@ _GENERIC_KINDS = (
 )
 """Every other kind is a network operating system or a bridge."""
 _ICON_KEYS = ("graph_icon", "topoviewer_role")
+_INVENTORY_KEYS = {
+    "management": ["mgmt_ipv4"],
+    "loopback": ["clab_system_ip", "loopback"],
+    "asn": ["asn"],
+}
+_ADDRESS_KEYS = ("ipv4", "ip", "clab_link_ip")
 
 
 def read(document: Document) -> Cabling:
@@ -73,8 +80,11 @@ def _device(place: int, node: dict[str, Any], lab: dict[str, Any]) -> Device:
     defaults, group = _keyed(lab.get("defaults")), shared("groups", first_of(node, ["group"]))
     kind = first_of(defaults | group | node, ["kind"])
     settings: dict[str, Any] = {}
+    variables: dict[str, Any] = {}
     for layer in (defaults, shared("kinds", kind), group, node):
         settings |= layer | _keyed(layer.get("labels"))
+        variables |= _keyed(_keyed(layer.get("config")).get("vars"))
+    written = {key: first_of(variables | settings, keys) for key, keys in _INVENTORY_KEYS.items()}
     # Switches run as `linux` too, so that kind counts only if the image says nothing.
     clues = [first_of(settings, keys) for keys in (["group"], _ICON_KEYS, ["image"])]
     clues = [*clues, kind] if kind in _GENERIC_KINDS else [*clues[:2], "switch"]
@@ -83,6 +93,7 @@ def _device(place: int, node: dict[str, Any], lab: dict[str, Any]) -> Device:
         role=first_of(settings, ["role"]),
         clues=tuple(clues),
         site=first_of(settings, SITE_KEYS),
+        inventory={key: (place, text) for key, text in written.items() if text},
     )
 
 
@@ -99,10 +110,39 @@ def _cable(place: int, link: dict[str, Any], devices: Mapping[str, Device]) -> C
             if name in _OUTSIDE:
                 return None
             raise ValueError(f"unknown node {name!r:.60}{suggestion(name, devices)}")
-    if len(link) == 1:
+    if len(link) == 1 and all(isinstance(end, str) for end in endpoints):
         return Cable(place, a, a_port, b, b_port)
     found = quantities_in(_keyed(link.get("labels")) | _keyed(link.get("vars")))
-    return Cable(place, a, a_port, b, b_port, *found)
+    return Cable(place, a, a_port, b, b_port, *found, addresses=_addresses(link))
+
+
+def _addresses(link: dict[str, Any]) -> dict[str, str]:
+    """An endpoint's own address holds, or else its entry in the link's list."""
+    variables = _keyed(link.get("vars"))
+    lists = (scope.get(key) for scope in (link, variables) for key in _ADDRESS_KEYS)
+    listed = next((value for value in lists if isinstance(value, list)), [])
+    if len(listed) > 2 or not isinstance(link.get("ipv4") or [], list):
+        raise ValueError("expected a list with an address for each endpoint, at most two")
+    if not listed and (near := first_of(variables, ["clab_link_ip"])):
+        listed = [near] if "$" in near else [near, _far_end(near)]
+    found = {}
+    for side, end, shared in zip("ab", link["endpoints"], [*listed, "", ""], strict=False):
+        own = _keyed(_keyed(end).get("vars")) | _keyed(end)
+        if text := first_of(own, _ADDRESS_KEYS) or str(shared or "").strip():
+            found[f"{side}_address"] = text
+    return found
+
+
+def _far_end(near: str) -> str:
+    """As containerlab derives it from one `clab_link_ip`: the next address, or the one before."""
+    if ":" in near:
+        return ""
+    given = IPv4Interface(addressing.interface_address(near))
+    subnet = given.network
+    if subnet.prefixlen == 32:
+        raise ValueError(f"clab_link_ip needs a prefix with room for both ends, got {near!r}")
+    last = subnet[-1 if subnet.prefixlen == 31 else -2]
+    return f"{given.ip + (1 if given.ip < last else -1)}/{subnet.prefixlen}"
 
 
 def _endpoint(written: object) -> tuple[str, str]:

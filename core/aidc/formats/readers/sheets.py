@@ -17,6 +17,9 @@ _SIDES = {
     " remote peer neighbor neighbour far right 2",
 }
 _OWNERS = ("device", "node", "host", "server", "switch", "hca", "nic")
+_PLACES = ("leaf", "port", "interface", "link", "p2p")
+_IP_WORDS = ("ip", "ipv4", "ipaddress", "ipv4address", "ipaddr", "address")
+_OF_PORT, _OF_DEVICE = ("address", "anchor"), ("management", "loopback", "asn")
 _PARTS = {
     "device": "device devicename node nodename host hostname server switch switchname system"
     " endpoint",
@@ -27,6 +30,11 @@ _PARTS = {
     "name": "name",
     "site": " ".join(SITE_KEYS),
     "role": "role devicerole function",
+    "address": " ".join(map("".join, product(("", *_OWNERS, *_PLACES), _IP_WORDS))),
+    "anchor": "anchor anchorip",
+    "management": " ".join(map("".join, product(("mgmt", "management", "oob"), ("", *_IP_WORDS)))),
+    "loopback": " ".join(map("".join, product(("loopback", "loopback0", "lo0"), ("", *_IP_WORDS)))),
+    "asn": "asn as bgpasn bgpas",
 }
 _COLUMNS = {
     **{word: part for part, words in _PARTS.items() for word in words.split()},
@@ -75,6 +83,7 @@ def read(table: Table) -> Cabling:
     keys = ("capacity", "length", "length unit", "delay", "status")
     details = itemgetter(*(columns.get(key, -1) for key in keys))
     ends = _Ends(cabling)
+    numbering = _Numbering(cabling, columns)
     loose, idle = [], []
     for line, cells in table.rows():
         a, b = a_end(cells), b_end(cells)
@@ -93,6 +102,7 @@ def read(table: Table) -> Cabling:
             cable = Cable(
                 line, *ends.add(line, *a), *ends.add(line, *b), capacity, length, delay, up
             )
+            numbering.add(cable, cells)
             cabling.cables.append(cable)
     if sum(cable.a != cable.b for cable in cabling.cables) <= len(cabling.cables) // 10:
         raise cabling.refusal(table.header_line, "not cabling: its rows do not join two devices")
@@ -128,7 +138,11 @@ def _columns(header: list[str]) -> dict[str, int]:
             # `Switch Port` goes with `Switch`, wherever it stands.
             ends = ((s, columns[f"{s} device"]) for s in free if f"{s} device" in columns)
             own = [s for s, at in ends if squashed(header[index]).startswith(squashed(header[at]))]
-            columns[f"{(own or free)[0]} {name}"] = index
+            # A lone `IP` after both devices could be that of either.
+            is_lone = len(free) == 2 and sum(name == other for _, other in meanings) == 1
+            is_last = all(index > columns.get(f"{side} device", index) for side in "ab")
+            if own or not (name in _OF_PORT + _OF_DEVICE and is_lone and is_last):
+                columns[f"{(own or free)[0]} {name}"] = index
     for side, word in product("ab", ("name", "termination")):
         # NetBox's side_a_name is the port of side_a_device.
         if (index := columns.pop(f"{side} {word}", -1)) >= 0:
@@ -147,7 +161,9 @@ def _read_header(table: Table, columns: dict[str, int], cabling: Cabling) -> Non
     cabling.note("ignored {} column(s)", unused)
     for heading in unused[:20]:
         word = squashed(heading)
-        if hint := suggestion(word, (key for key in QUANTITY_KEYS if key[:2] == word[:2])):
+        if _COLUMNS.get(word) in _OF_PORT + _OF_DEVICE:
+            cabling.notes.append(f"the column {heading!r:.60} names no end: add `A` or `B` to it")
+        elif hint := suggestion(word, (key for key in QUANTITY_KEYS if key[:2] == word[:2])):
             cabling.notes.append(f"the column {heading!r:.60} is unknown{hint}")
 
 
@@ -174,6 +190,32 @@ class _Ends:
             self._cabling.fault(line, cause)
         device.role, device.site = device.role or role, device.site or site
         return name, port
+
+
+class _Numbering:
+    """Copies a row's addresses and ASNs to its cable and its devices."""
+
+    def __init__(self, cabling: Cabling, columns: dict[str, int]) -> None:
+        self._cabling = cabling
+        self._columns = [
+            (side, part, columns[f"{side} {part}"])
+            for side, part in product("ab", _OF_PORT + _OF_DEVICE)
+            if f"{side} {part}" in columns
+        ]
+
+    def add(self, cable: Cable, cells: list[str]) -> None:
+        for side, part, index in self._columns:
+            if (text := cells[index]) and part in _OF_PORT:
+                cable.addresses = (cable.addresses or {}) | {f"{side}_{part}": text}
+            elif text:
+                self._describe(cable.a if side == "a" else cable.b, part, cable.place, text)
+
+    def _describe(self, name: str, key: str, line: int, text: str) -> None:
+        device = self._cabling.devices[name]
+        device.inventory = device.inventory or {}
+        if (known := device.inventory.setdefault(key, (line, text))[1]) != text:
+            cause = f"the {key} of {name!r:.60} is {text!r:.60} here, but {known!r:.60} above"
+            self._cabling.fault(line, cause)
 
 
 def _read_device_list(cabling: Cabling) -> None:

@@ -1,0 +1,123 @@
+"""The checks on a topology's addresses: that each means one thing, and that a link's ends agree."""
+
+from collections.abc import Hashable, Iterator
+from socket import inet_aton
+from typing import TYPE_CHECKING, NamedTuple
+
+from aidc.addressing import BGP_PORT, without_length
+from aidc.errors import KeyPath, Problem
+
+if TYPE_CHECKING:
+    from aidc.topology import Link, Topology
+
+
+class _Use(NamedTuple):
+    """One place that gives an address. Two may give the same one if they share an owner."""
+
+    address: str
+    place: KeyPath
+    what: str
+    owners: tuple[Hashable, ...]
+
+
+_GATEWAY = ("gateway",)
+"""An owner that all ports towards hosts share, since leaves may have one anycast gateway."""
+
+
+def address_problems(topology: "Topology") -> Iterator[Problem]:
+    yield from _nic_problems(topology)
+    yield from _management_problems(topology)
+    for index, link in topology.addressed_links:
+        yield from _subnet_problems(link, ("links", index))
+        yield from _host_end_problems(topology, link, ("links", index))
+    if topology.addressed_links or any(switch.loopback for switch in topology.switches):
+        yield from _duplicates(topology)
+
+
+def _nic_problems(topology: "Topology") -> Iterator[Problem]:
+    seen: set[str] = set()
+    for index, node in enumerate(topology.nodes):
+        for label, address in (node.addresses or {}).items():
+            place = ("nodes", index, "addresses", label)
+            if f"{node.name}:{label}" not in topology.link:
+                yield Problem(f"no link ends at {node.name}:{label}", place)
+            elif address in seen:
+                yield Problem(f"{address} is given to more than one NIC", place)
+            seen.add(address)
+
+
+def _management_problems(topology: "Topology") -> Iterator[Problem]:
+    """Switches may share a management address only if TCP ports tell them apart."""
+    owners: dict[tuple[str, int | None], str] = {}
+    for index, node in enumerate(topology.nodes):
+        if node.management is None:
+            if node.bgp_port or node.gnmi_port:
+                cause = f"{node.name} has a TCP port, but no management address"
+                yield Problem(cause, ("nodes", index, "bgp_port" if node.bgp_port else "gnmi_port"))
+            continue
+        ports = [node.gnmi_port] if node.gnmi_port or not node.bgp_port else []
+        if node.bgp_port or node.driver == "bgp":
+            ports.append(node.bgp_port or BGP_PORT)
+        for port in ports:
+            if (owner := owners.setdefault((node.management, port), node.name)) != node.name:
+                cause = f"{node.name} has the same management address as {owner}, {node.management}"
+                yield Problem(cause, ("nodes", index, "management"))
+                break
+
+
+def _subnet_problems(link: "Link", place: KeyPath) -> Iterator[Problem]:
+    a, b = link.a_address, link.b_address
+    if not (a and b):
+        return
+    lengths = {int(length) for end in (a, b) if (length := end.partition("/")[2])}
+    near, far = (int.from_bytes(inet_aton(without_length(end))) for end in (a, b))
+    # An end with /32 borrows its switch's own address, and is in no subnet.
+    if 32 not in lengths and (len(lengths) > 1 or any((near ^ far) >> 32 - n for n in lengths)):
+        cause = f"the ends are in different subnets: {link.a} has {a}, and {link.b} has {b}"
+        yield Problem(cause, (*place, "b_address"))
+    elif near == far:
+        yield Problem(f"both ends have the address {without_length(a)}", (*place, "b_address"))
+
+
+def _host_end_problems(topology: "Topology", link: "Link", place: KeyPath) -> Iterator[Problem]:
+    for end, port in (("a", link.a), ("b", link.b)):
+        if link.anchor_at(port) and not _joins_switches(topology, link):
+            cause = "only a link between two switches can have an anchor"
+            yield Problem(cause, (*place, f"{end}_anchor"))
+        host, _, label = port.partition(":")
+        declared, here = (topology.node[host].addresses or {}).get(label), link.address_at(port)
+        if declared and here and declared != without_length(here):
+            cause = f"{port} has {here} here, but {declared} in the addresses of {host}"
+            yield Problem(cause, (*place, f"{end}_address"))
+
+
+def _joins_switches(topology: "Topology", link: "Link") -> bool:
+    return link.a not in topology.nic_index and link.b not in topology.nic_index
+
+
+def _duplicates(topology: "Topology") -> Iterator[Problem]:
+    first_use: dict[str, _Use] = {}
+    for use in _uses(topology):
+        first = first_use.setdefault(use.address, use)
+        if first is not use and set(first.owners).isdisjoint(use.owners):
+            yield Problem(f"{use.address} is given to {first.what} and to {use.what}", use.place)
+
+
+def _uses(topology: "Topology") -> Iterator[_Use]:
+    """A switch may use an address on several ports, but a NIC or an anchor shares its with none."""
+    for index, node in enumerate(topology.nodes):
+        if node.loopback:
+            what = f"the loopback of {node.name}"
+            yield _Use(node.loopback, ("nodes", index, "loopback"), what, (node.name,))
+        for label, address in (node.addresses or {}).items():
+            nic = f"{node.name}:{label}"
+            yield _Use(address, ("nodes", index, "addresses", label), nic, (nic,))
+    for index, link in topology.addressed_links:
+        shared = () if _joins_switches(topology, link) else (_GATEWAY,)
+        for end, port in (("a", link.a), ("b", link.b)):
+            if given := link.address_at(port):
+                is_nic = port in topology.nic_index
+                owners = (port,) if is_nic else (port.partition(":")[0], *shared)
+                yield _Use(without_length(given), ("links", index, f"{end}_address"), port, owners)
+            if anchor := link.anchor_at(port):
+                yield _Use(anchor, ("links", index, f"{end}_anchor"), f"the anchor of {port}", ())
