@@ -66,6 +66,13 @@ class Graph:
                 if cabling(old) != cabling(new):
                     return Graph(topology)
                 live[2 * index : 2 * index + 2] = new.up
+        return self._with(topology, live)
+
+    def with_all_up(self) -> "Graph":
+        """The same cabling with every arc live, whatever `topology` says of its links."""
+        return self._with(self.topology, np.ones_like(self.live))
+
+    def _with(self, topology: Topology, live: Bools) -> "Graph":
         graph = copy.copy(self)
         graph.topology, graph.live = topology, live
         vars(graph).pop("slopes", None)

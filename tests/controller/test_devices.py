@@ -41,12 +41,12 @@ async def device(ovs_or_none, tmp_path):
 
 @pytest.fixture(scope="module")
 def entries():
-    """A leaf's entries with routes, pins, a watch, detours, and groups that use groups."""
+    """A leaf's entries with routes, pins, a watch, detours, a lossy port and nested groups."""
     job = flows_job("x", *((f"a-h{n}", f"a-h{n + 4}") for n in range(4)), queue_pairs=3)
     intent = compile_intents(FABRIC, plan(FABRIC, [expand(FABRIC, job)]))[LEAF.name]
     assert intent.watches
     assert any(len(pin.alternates) > 1 for pin in intent.pins)
-    return OpenFlowBackend().lower(intent)
+    return OpenFlowBackend().lower(intent._replace(lossy_ports=(intent.pins[0].port,)))
 
 
 async def holds(device, *entries):

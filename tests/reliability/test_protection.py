@@ -17,6 +17,7 @@ from aidc_controller.planning.engine import Engine
 from aidc_controller.southbound.openflow.backend import OpenFlowBackend
 from aidc_controller.southbound.openflow.model import ModelSwitch
 from aidc_controller.southbound.openflow.pipeline import Priority, Table
+from aidc_controller.southbound.openflow.values import Demote
 from aidc_controller.southbound.reconciler import Reconciler
 from aidc_controller.state.stored import pack
 from aidc_flowctl.frames import DATA_PRIORITY
@@ -24,8 +25,8 @@ from aidc_te.detours import MAX_VIEWS
 from aidc_te.pins import Pin
 from aidc_te.routing import Routes
 from tests.support.cases import flows_job
-from tests.support.fabrics import FABRICS, all_pairs, random_job, single_failures, trunks
-from tests.support.table_walking import WaitCycleError, Walker
+from tests.support.fabrics import FABRICS, all_pairs, random_job, ring, single_failures, trunks
+from tests.support.table_walking import Walker
 
 
 class Bench:
@@ -131,15 +132,7 @@ async def test_no_step_of_an_update_loops_or_deadlocks_under_any_single_failure(
     assert seen > 100
 
 
-# A known limit: see "Alternates and detours" in docs/reliability.md.
-ALL_PAUSING = pytest.mark.xfail(
-    raises=WaitCycleError, strict=True, reason="old and new routes close a ring that pauses"
-)
-
-
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[ALL_PAUSING] * (name == "pfc ring")) for name in FABRICS]
-)
+@pytest.mark.parametrize("name", FABRICS)
 async def test_no_step_of_a_drain_or_undrain_loses_a_packet_or_deadlocks(name):
     topology, random = FABRICS[name], Random(name)
     targets = [*trunks(topology), *(switch.name for switch in topology.switches)]
@@ -164,6 +157,33 @@ async def test_no_step_of_a_drain_or_undrain_loses_a_packet_or_deadlocks(name):
         assert not lost
     for walker in walkers:
         walker.check(pairs)
+
+
+@pytest.mark.parametrize("sites", ["abcd", "abcde", "abcdef"])
+async def test_a_ring_that_pauses_is_lossy_only_during_an_update_and_never_deadlocks(sites):
+    topology = ring(sites, pfc=True)
+    pairs, was_lossy = all_pairs(topology), False
+
+    def is_lossy(tables):
+        return any(Demote() in rule.actions for held in tables.values() for rule in held.rules)
+
+    async with Bench(topology, Random(sites)) as bench:
+        await bench.submit("x")
+        for link in filter(topology.is_long, topology.links):
+            declared_down = pack(topology.with_links_down([link.a]), topology_pb2.Topology)
+            for edit in (
+                {"down_ports": frozenset([link.a])},
+                {"down_ports": frozenset()},
+                {"operations": Operations((Drain(link.a, stage=DrainStage.MOVING),))},
+                {"operations": Operations()},
+                {"topology": declared_down},
+                {"topology": pack(topology, topology_pb2.Topology)},
+            ):
+                for tables in await bench.edit(**edit):
+                    Walker(topology, tables).check(pairs)
+                    was_lossy |= is_lossy(tables)
+                assert not is_lossy(bench.tables())
+    assert was_lossy
 
 
 def test_every_view_has_a_mark_that_pfc_does_not_pause():

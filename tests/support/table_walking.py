@@ -12,6 +12,7 @@ import networkx as nx
 from aidc.topology import node_of
 from aidc_controller.southbound.openflow.values import (
     Bar,
+    Demote,
     Divert,
     Field,
     GoTo,
@@ -21,6 +22,7 @@ from aidc_controller.southbound.openflow.values import (
 )
 
 LOSSLESS_DSCP = 26
+_UNMARKED = (LOSSLESS_DSCP, 0)
 
 
 class WaitCycleError(AssertionError):
@@ -116,7 +118,7 @@ class _Switch:
         steps = set()
         for action, in_port, mark in self._actions(src, dst, entry, dscp):
             for port, new_mark in self._buckets(action, dead) or [(None, None)]:
-                assert not new_mark or mark == LOSSLESS_DSCP, "a packet is diverted twice"
+                assert not new_mark or mark in _UNMARKED, "a packet is diverted twice"
                 steps.add((port if new_mark or port != in_port else None, new_mark or mark))
         return steps
 
@@ -137,8 +139,11 @@ class _Switch:
             for action in actions:
                 if isinstance(action, Bar):
                     seen[Field.METADATA] = action.ways
+                elif isinstance(action, Demote):
+                    assert seen[Field.IP_DSCP] in _UNMARKED, "a detour's mark is lost"
+                    seen[Field.IP_DSCP] = 0
                 elif isinstance(action, Divert):
-                    assert seen[Field.IP_DSCP] == LOSSLESS_DSCP, "a packet is diverted twice"
+                    assert seen[Field.IP_DSCP] in _UNMARKED, "a packet is diverted twice"
                     seen |= {Field.IP_DSCP: action.dscp, Field.IN_PORT: None}
             last = actions[-1] if actions else None
             if isinstance(last, GoTo):

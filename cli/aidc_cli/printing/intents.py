@@ -26,6 +26,8 @@ def _lines(intent: Intent) -> Iterator[str]:
         yield f"fence   from {fence.port} to {' '.join(fence.prefixes)}: drop"
     for watch in intent.watches:
         yield f"watch   {watch.src} to {watch.dst}: report source ports"
+    for port in intent.lossy_ports:
+        yield f"lossy   from {port}: set DSCP 0 until the update has ended"
     for pin in sorted(intent.pins, key=lambda pin: (not pin.source_port, not pin.src)):
         source = f"{pin.src or 'any'}{f':{pin.source_port}' if pin.source_port else ''}"
         others = f", else {' '.join(pin.alternates)}" if pin.alternates else ""

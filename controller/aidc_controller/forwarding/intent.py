@@ -106,6 +106,8 @@ class Intent(NamedTuple):
     detour_marks: tuple[int, ...] = ()
     """The DSCPs that mark a detour anywhere in this fabric."""
     detour_routes: tuple[DetourRoute, ...] = ()
+    lossy_ports: tuple[Port, ...] = ()
+    """What comes in by these is moved to a lossy class, until an update has ended: see `rings`."""
 
     @property
     def detour_rules(self) -> int:
@@ -125,6 +127,7 @@ class IntentChange(NamedTuple):
     routes: tuple[Route, ...] | None = None
     pins: tuple[Pin, ...] | None = None
     watches: tuple[Watch, ...] | None = None
+    lossy_ports: tuple[Port, ...] | None = None
 
     @classmethod
     def between(cls, old: Intent, new: Intent) -> "IntentChange":

@@ -41,7 +41,7 @@ class Outcome:
     intents: Mapping[str, Intent] | None
     """Every switch's Intent, if the topology is new or the state has just been loaded."""
     changes: Mapping[str, IntentChange]
-    """Otherwise, how the Intents differ from those of the revision before."""
+    """How the Intents differ from `intents`, or else from those of the revision before."""
     moved_flows: int = 0
 
     def state_after(self, state: State, edit: Edit) -> State:

@@ -11,7 +11,6 @@ from functools import partial
 
 from aidc.operations import DrainStage, Operations
 from aidc.plan import Plan
-from aidc_controller.forwarding.compilation import changes
 from aidc_controller.forwarding.fences import NOBODY, Tenants
 from aidc_controller.planning.comparing import admit, count_moved_flows, is_better
 from aidc_controller.planning.edits import Edit, NotLoadedError, Outcome
@@ -19,7 +18,13 @@ from aidc_controller.planning.fabric import LiveFabric
 from aidc_controller.planning.jobs import Jobs, edited_jobs, refenced, traffic_of
 from aidc_controller.planning.rates import no_faster_than
 from aidc_controller.planning.recovery import Recovery, recovered
-from aidc_controller.planning.snapshot import Snapshot, changed_records, completed, decoded
+from aidc_controller.planning.snapshot import (
+    Snapshot,
+    changed_intents,
+    changed_records,
+    completed,
+    decoded,
+)
 from aidc_controller.state.pages import overview_of
 from aidc_controller.state.stored import State
 from aidc_te.planning import Planner
@@ -112,7 +117,7 @@ class Engine:
             operations,
             changed_records(old, new),
             new.intents if edit.topology else None,
-            {} if edit.topology else changes(old.intents, new.intents),
+            changed_intents(old, new),
             count_moved_flows(old.plan, made) if edit.rebalance else 0,
         )
 

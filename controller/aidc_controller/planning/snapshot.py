@@ -5,7 +5,9 @@ from dataclasses import dataclass, field, replace
 
 from aidc.operations import Operations
 from aidc.plan import Plan, Summary
-from aidc_controller.forwarding.compilation import Intents, Stale, recompiled
+from aidc_controller.forwarding.compilation import Intents, Stale, changes, recompiled
+from aidc_controller.forwarding.intent import IntentChange
+from aidc_controller.forwarding.rings import lossy_ports
 from aidc_controller.planning.fabric import LiveFabric
 from aidc_controller.planning.jobs import ExpandedJob, Jobs, stored_jobs
 from aidc_controller.state.pages import (
@@ -62,6 +64,18 @@ def completed(new: Snapshot, old: Snapshot) -> Snapshot:
         else:
             stale = stale._replace(pins=Stale.everywhere(routes).pins)
     return replace(new, shares=parts, intents=recompiled(intents, compiler, routes, flows, stale))
+
+
+def changed_intents(old: Snapshot, new: Snapshot) -> dict[str, IntentChange]:
+    """What to tell the switches. Those of a new topology are given their whole Intents first."""
+    if not (old.fabric and new.fabric):
+        return {}
+    compiler = new.fabric.compiler
+    changed = changes(old.intents, new.intents) if compiler is old.fabric.compiler else {}
+    for name, ports in lossy_ports(old.fabric.routes.graph, new.fabric.routes.graph).items():
+        if compiler.can(name).routes:
+            changed[name] = changed.get(name, IntentChange())._replace(lossy_ports=ports)
+    return changed
 
 
 def changed_records(old: Snapshot, new: Snapshot) -> dict[str, JobRecord | None]:

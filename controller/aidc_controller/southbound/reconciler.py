@@ -9,6 +9,7 @@ Invariants:
 - A pass works towards one revision. It puts entries stage by stage, and only then deletes.
 - A switch has one request under way. One that outlasts PATIENCE_SECONDS drops out of the pass,
   and of later ones until it ends.
+- An Intent keeps its `lossy_ports` until every connected switch has caught up.
 """
 
 import asyncio
@@ -110,7 +111,7 @@ class Reconciler:
             )
             if name in old and old[name].device_id == switch.device_id:
                 switch = old.pop(name)
-                switch.want(revision, intent)
+                switch.want(revision, intent._replace(lossy_ports=switch.intent.lossy_ports))
             self.switches[name] = self._by_device[switch.device_id] = switch
         for switch in old.values():
             self._attach(switch, None)
@@ -207,7 +208,15 @@ class Reconciler:
             if held is switch.held:
                 switch.behind_since = revision + 1 if switch.changed_at > revision else None
                 switch.fault = ""
+        self._end_lossy_ports()
         self._on_progress()
+
+    def _end_lossy_ports(self) -> None:
+        switches = self.switches.values()
+        if self._observe_only or not any(s.device and s.behind_since is not None for s in switches):
+            lossy = [switch.name for switch in switches if switch.intent.lossy_ports]
+            if lossy:
+                self.want(self._revision, dict.fromkeys(lossy, IntentChange(lossy_ports=())))
 
     async def _lower(self) -> None:
         """Work out the entries of the present Intents, and let the event loop run meanwhile."""

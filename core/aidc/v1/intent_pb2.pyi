@@ -200,6 +200,7 @@ class Intent(_message.Message):
     WATCHES_FIELD_NUMBER: _builtins.int
     FENCES_FIELD_NUMBER: _builtins.int
     DETOUR_ROUTES_FIELD_NUMBER: _builtins.int
+    LOSSY_PORTS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def routes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Intent.Route]: ...
     @_builtins.property
@@ -210,6 +211,10 @@ class Intent(_message.Message):
     def fences(self) -> _containers.RepeatedCompositeFieldContainer[Global___Intent.Fence]: ...
     @_builtins.property
     def detour_routes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Intent.DetourRoute]: ...
+    @_builtins.property
+    def lossy_ports(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What comes in by these ports is moved to a lossy class, until an update has ended."""
+
     def __init__(
         self,
         *,
@@ -218,10 +223,11 @@ class Intent(_message.Message):
         watches: _abc.Iterable[Global___Intent.Watch] | None = ...,
         fences: _abc.Iterable[Global___Intent.Fence] | None = ...,
         detour_routes: _abc.Iterable[Global___Intent.DetourRoute] | None = ...,
+        lossy_ports: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["detour_routes", b"detour_routes", "fences", b"fences", "pins", b"pins", "routes", b"routes", "watches", b"watches"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["detour_routes", b"detour_routes", "fences", b"fences", "lossy_ports", b"lossy_ports", "pins", b"pins", "routes", b"routes", "watches", b"watches"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

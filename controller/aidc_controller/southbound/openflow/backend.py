@@ -20,6 +20,7 @@ from aidc_controller.southbound.openflow.values import (
     TAGGED,
     UDP,
     Bar,
+    Demote,
     Divert,
     Exit,
     Field,
@@ -58,7 +59,7 @@ class OpenFlowBackend:
 
     def lower(self, intent: Intent) -> Entries:
         return {
-            **self._part(_pipeline, intent, intent.fences, intent.detour_marks),
+            **self._part(_pipeline, intent, intent.fences, intent.detour_marks, intent.lossy_ports),
             **self._part(_routes, intent, intent.routes),
             **self._part(_pins, intent, intent.pins, intent.watches),
             **self._part(_detours, intent, intent.detour_routes, intent.detour_rules),
@@ -73,7 +74,7 @@ class OpenFlowBackend:
 
 
 def _pipeline(intent: Intent) -> Iterator[Entry]:
-    """The rules around the choice of a port, which no job or failure changes."""
+    """The rules around the choice of a port, which no job changes."""
     yield from (rule.entry() for rule in (*_ingress(intent), *_arrival(intent)))
     yield Rule(LEAVE, Priority.ADMIT, (), (OutputChosen(),)).entry(EGRESS_STAGE)
     # No colour reaches a NIC, even from a switch that is not counting.
@@ -108,6 +109,9 @@ def _arrival(intent: Intent) -> Iterator[Rule]:
     for port, ways in Turns(switch).barred_after.items():
         came = (_came_by(switch, port),)
         yield Rule(Table.ARRIVAL, Priority.TURN, came, (Bar(ways), GoTo(_FORWARD)))
+        if port in intent.lossy_ports:
+            actions = Demote(), Bar(ways), GoTo(_FORWARD)
+            yield Rule(Table.ARRIVAL, Priority.LOSSY, (*came, IS_IPV4), actions)
     yield Rule(Table.ARRIVAL, Priority.ADMIT, (), (GoTo(_FORWARD),))
     has_nics = any(port.faces_nic and port.is_enabled for port in switch.ports.values())
     late = (*(NOT_FROM_BELOW if has_nics else ()), IS_IPV4)

@@ -27,6 +27,7 @@ from aidc_controller.southbound.openflow.values import (
     Bar,
     CopyClass,
     Count,
+    Demote,
     Divert,
     Exit,
     Foreign,
@@ -240,6 +241,8 @@ def _steps(action: Action) -> list[Any]:
             return [parser.OFPActionPushVlan(), name, parser.NXActionUnknown(_CLONE, _PUSH_MPLS)]
         case Divert(dscp):
             return [parser.OFPActionSetField(ip_dscp=dscp), parser.OFPActionSetField(in_port_nxm=0)]
+        case Demote():
+            return [parser.OFPActionSetField(ip_dscp=0)]
         case PopTag():
             return [parser.OFPActionPopVlan()]
         case CopyClass():
@@ -286,6 +289,8 @@ def _plain_actions(steps: list[Any]) -> list[Action]:
                 *steps,
             ]:
                 actions.append(Divert(dscp))
+            case [parser.OFPActionSetField(key="ip_dscp", value=0), *steps]:
+                actions.append(Demote())
             case _:
                 return [*actions, Foreign()]
     return actions

@@ -34,6 +34,7 @@ class Priority(IntEnum):
     NOTIFICATION = 200
     FENCE = 300
     TURN = 100
+    LOSSY = 150
     DIVERTED = 200
     ROUTE = 100
     """Plus the prefix's length."""

@@ -108,12 +108,18 @@ class Divert:
 
 
 @dataclass(frozen=True, slots=True)
+class Demote:
+    """Set the DSCP to 0, which is best effort: PFC does not pause the packet any more."""
+
+
+@dataclass(frozen=True, slots=True)
 class Foreign:
     """Something that a switch holds and we never write, so it equals nothing that we want."""
 
 
 _Tagging = PushTag | PopTag | CopyClass
-Action = Output | OutputChosen | ToGroup | GoTo | Count | _Tagging | Bar | Divert | Foreign
+_Marking = Bar | Divert | Demote
+Action = Output | OutputChosen | ToGroup | GoTo | Count | _Tagging | _Marking | Foreign
 
 
 class Rule(NamedTuple):
