@@ -14,29 +14,24 @@ from contextlib import (
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Protocol
-
-import grpc
-from grpc_health.v1 import health, health_pb2, health_pb2_grpc
-from grpc_reflection.v1alpha import reflection
 
 from aidc.credentials import Credentials
 from aidc.status import ControllerError
 from aidc_controller.access.gate import Gate
-from aidc_controller.access.interceptor import GateInterceptor
 from aidc_controller.access.settings import Security
 from aidc_controller.api.agents import AgentService
 from aidc_controller.api.controller import ControllerService
 from aidc_controller.api.operations import OperationsService
 from aidc_controller.api.placement import PlacementService
 from aidc_controller.api.scheduling import SchedulingService
+from aidc_controller.api.serving import Service, bound_server, started
 from aidc_controller.api.standby import StandbyService
 from aidc_controller.api.status import StatusService
 from aidc_controller.api.telemetry import TelemetryService
 from aidc_controller.controller import Controller
 from aidc_controller.optical.wavelengths import HOLD_SECONDS
 from aidc_controller.process import systemd
-from aidc_controller.process.listening import bind_grpc, reachable
+from aidc_controller.process.listening import reachable
 from aidc_controller.southbound.openflow.model import ModelFabric
 from aidc_controller.store.etcd.cluster import Location
 from aidc_controller.store.etcd.replica import Replica
@@ -45,15 +40,8 @@ from aidc_controller.web.site import Site
 
 log = logging.getLogger(__name__)
 
-_GRACE_SECONDS = 0.5
 _REJOIN_SECONDS = 1.0
 _MAX_SOCKET_PATH = 103
-_GRPC_OPTIONS = (
-    # Else a second controller could bind the same port, and get half of the calls.
-    ("grpc.so_reuseport", 0),
-    # Clients of replicas ping during a call, to notice a leader that has frozen.
-    ("grpc.http2.min_ping_interval_without_data_ms", 1000),
-)
 
 
 @dataclass(frozen=True)
@@ -88,15 +76,6 @@ class Server:
     openflow: str | None
     model: ModelFabric | None
     http: str | None
-
-
-class Service(Protocol):
-    """A gRPC service. Health and reflection list it by its full name."""
-
-    @property
-    def name(self) -> str: ...
-
-    def add_to(self, server: grpc.aio.Server) -> None: ...
 
 
 OnReady = Callable[[str, str | None, str | None], None]
@@ -165,7 +144,7 @@ async def running(
     A replica first stands by until it is elected. The end of its term ends the block.
     """
     gate = Gate(settings.security, settings.state)
-    tls = gate.grpc_tls(settings.listen)
+    gate.grpc_tls(settings.listen)  # It refuses an unsafe address before anything is opened.
     async with AsyncExitStack() as stack:
         replica = None
         if settings.store:
@@ -182,9 +161,8 @@ async def running(
             wavelength_hold=settings.wavelength_hold,
         )
         stack.push_async_callback(controller.close)
-        writer, revisions, model = controller.writer, controller.revisions, controller.model
-        telemetry, openflow = controller.telemetry, None
-        if model is None:
+        writer, telemetry, openflow = controller.writer, controller.telemetry, None
+        if controller.model is None:
             switches = _switches(settings, controller, replica, gate)
             openflow = await stack.enter_async_context(switches)
 
@@ -196,35 +174,36 @@ async def running(
         address = settings.listen
         async with AsyncExitStack() as standby:
             if replica:
-                address = await standby.enter_async_context(_standing_by(settings, replica, gate))
+                redirecting = [StandbyService(lambda: replica.refusal)]
+                api, address = await bound_server(address, gate, redirecting, is_serving=False)
+                await standby.enter_async_context(started(api))
                 on_standby(address, openflow, http)
                 known_as = settings.advertise or reachable(address)
                 await stack.enter_async_context(replica.leading(known_as, writer.follow))
             await writer.load()
         await telemetry.restore()
         stack.push_async_callback(telemetry.store_latest)
-        api = await _grpc_server(
-            gate,
-            [
-                ControllerService(
-                    writer, controller.jobs, controller.rollout, controller.questions
-                ),
-                OperationsService(writer, controller.drains, controller.operator),
-                PlacementService(revisions, controller.questions),
-                AgentService(controller.agents, revisions),
-                StatusService(controller.monitor),
-                SchedulingService(revisions, controller.questions, telemetry.history),
-                TelemetryService(telemetry, revisions, controller.events, controller.operator),
-            ],
-        )
-        address = bind_grpc(api, address, tls)
+        api, address = await bound_server(address, gate, _services(controller))
 
         # If one of the controller's tasks fails, the group ends the server with that error.
         tasks = await stack.enter_async_context(asyncio.TaskGroup())
         stack.callback(tasks.create_task(controller.run()).cancel)
-        await api.start()
-        stack.push_async_callback(api.stop, _GRACE_SECONDS)
-        yield Server(controller, address, openflow, model, http)
+        await stack.enter_async_context(started(api))
+        yield Server(controller, address, openflow, controller.model, http)
+
+
+def _services(controller: Controller) -> list[Service]:
+    writer, revisions, questions = controller.writer, controller.revisions, controller.questions
+    telemetry, operator = controller.telemetry, controller.operator
+    return [
+        ControllerService(writer, controller.jobs, controller.rollout, questions),
+        OperationsService(writer, controller.drains, operator),
+        PlacementService(revisions, questions),
+        AgentService(controller.agents, revisions),
+        StatusService(controller.monitor),
+        SchedulingService(revisions, questions, telemetry.history),
+        TelemetryService(telemetry, revisions, controller.events, operator),
+    ]
 
 
 def _switches(
@@ -253,34 +232,6 @@ def _switches(
     )
 
 
-@asynccontextmanager
-async def _standing_by(settings: Settings, replica: Replica, gate: Gate) -> AsyncIterator[str]:
-    api = await _grpc_server(gate, [StandbyService(lambda: replica.refusal)], is_serving=False)
-    address = bind_grpc(api, settings.listen, gate.grpc_tls(settings.listen))
-    await api.start()
-    try:
-        yield address
-    finally:
-        await api.stop(_GRACE_SECONDS)
-
-
 def _default_openflow(state: Path) -> str:
     path = state.absolute() / "openflow.sock"
     return f"unix:{path}" if len(bytes(path)) <= _MAX_SOCKET_PATH else "127.0.0.1:0"
-
-
-async def _grpc_server(
-    gate: Gate, services: Sequence[Service], is_serving: bool = True
-) -> grpc.aio.Server:
-    longest = ("grpc.max_receive_message_length", gate.security.limits.message_bytes)
-    options = (*_GRPC_OPTIONS, longest)
-    server = grpc.aio.server(interceptors=[GateInterceptor(gate)], options=options)
-    checks = health.aio.HealthServicer()
-    health_pb2_grpc.add_HealthServicer_to_server(checks, server)
-    status = health_pb2.HealthCheckResponse
-    for service in services:
-        service.add_to(server)
-        await checks.set(service.name, status.SERVING if is_serving else status.NOT_SERVING)
-    names = [*(service.name for service in services), health.SERVICE_NAME, reflection.SERVICE_NAME]
-    reflection.enable_server_reflection(names, server)
-    return server

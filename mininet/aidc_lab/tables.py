@@ -5,7 +5,7 @@ from collections import Counter
 
 from aidc.fields import Port
 from aidc.topology import node_of
-from aidc_controller.southbound.openflow.values import COUNTING_COOKIE
+from aidc_controller.southbound.openflow.cookies import COUNTING_COOKIE
 from aidc_lab.lab import Lab
 
 NicPair = tuple[Port, Port]

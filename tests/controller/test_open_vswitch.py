@@ -8,7 +8,7 @@ import pytest
 from aidc.formats import load_job
 from aidc.status import JobState
 from aidc.telemetry_client import TelemetryClient
-from aidc_controller.southbound.openflow.codec import COOKIE
+from aidc_controller.southbound.openflow.cookies import COOKIE
 from tests.support.cases import COPY, NARROW, SPLIT
 from tests.support.serving import UNCABLED, eventually
 

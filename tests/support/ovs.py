@@ -9,7 +9,7 @@ import time
 from contextlib import ExitStack, contextmanager
 
 from aidc.topology import node_of
-from aidc_controller.southbound.openflow.values import COUNTING_COOKIE
+from aidc_controller.southbound.openflow.cookies import COUNTING_COOKIE
 
 PATH = f"{os.environ['PATH']}:/usr/sbin:/sbin"
 

@@ -6,12 +6,11 @@ from os_ken.ofproto import ofproto_v1_3 as ofp
 from os_ken.ofproto import ofproto_v1_3_parser as parser
 
 from aidc_controller.southbound.openflow.codec import (
-    COOKIE,
-    COOKIE_MASK,
     PROTOCOL,
     SAMPLE_BYTES,
     serialise,
 )
+from aidc_controller.southbound.openflow.cookies import COOKIE, COOKIE_MASK
 from aidc_controller.southbound.openflow.values import CONTROLLER, EGRESS, Field, GoTo, Output
 
 

@@ -12,7 +12,7 @@ from aidc.formats import load_topology
 from aidc.job import Flow, Job
 from aidc.progress import Progress, silent
 from aidc.topology import node_of
-from aidc_controller.southbound.openflow import codec
+from aidc_controller.southbound.openflow.cookies import COOKIE
 from aidc_lab import tables
 from aidc_lab.directory import LabError
 from aidc_lab.experiments.result import INPUTS, Table, describe
@@ -31,7 +31,7 @@ _STRAY_PACKETS = 20
 """What a port may send besides the flow."""
 _TAIL_SECONDS = 0.3
 _PATIENCE_SECONDS = 60.0
-_COOKIE = f"cookie={codec.COOKIE >> 48:#x}"
+_COOKIE = f"cookie={COOKIE >> 48:#x}"
 # Places in the flow's path.
 _UPLINK, _LONG_LINK, _DOWNLINK = 1, 3, 5
 

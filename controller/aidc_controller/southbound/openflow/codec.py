@@ -18,6 +18,7 @@ from os_ken.ofproto import ofproto_protocol
 from os_ken.ofproto import ofproto_v1_3 as ofp
 from os_ken.ofproto import ofproto_v1_3_parser as parser
 
+from aidc_controller.southbound.openflow.cookies import COOKIE, COOKIE_MASK
 from aidc_controller.southbound.openflow.values import (
     CONTROLLER,
     EGRESS,
@@ -43,8 +44,6 @@ from aidc_controller.southbound.openflow.values import (
     ToGroup,
 )
 
-COOKIE = 0xA1DC << 48
-COOKIE_MASK = 0xFFFF << 48
 SAMPLE_BYTES = 128
 """How much of a packet is copied to the controller."""
 

@@ -20,10 +20,11 @@ from os_ken.ofproto import ofproto_v1_3_parser as parser
 from aidc_controller.southbound.device import SwitchError
 from aidc_controller.southbound.observer import PortCounts
 from aidc_controller.southbound.openflow import codec, counting
-from aidc_controller.southbound.openflow.codec import COOKIE_MASK, PROTOCOL
+from aidc_controller.southbound.openflow.codec import PROTOCOL
+from aidc_controller.southbound.openflow.cookies import COOKIE_MASK, COUNTING_COOKIE
 from aidc_controller.southbound.openflow.counting import FIRST_METER, meter
 from aidc_controller.southbound.openflow.session import Session
-from aidc_controller.southbound.openflow.values import COUNTING_COOKIE, Count, Rule
+from aidc_controller.southbound.openflow.values import Count, Rule
 from aidc_flowctl.accounting.counters import Ints
 from aidc_flowctl.accounting.marking import MAX_SLOTS, Points
 

@@ -15,7 +15,8 @@ from aidc_controller.forwarding.intent import Switch
 from aidc_controller.southbound.backend import Entries, Entry
 from aidc_controller.southbound.device import Sample, SwitchError, SwitchEvents
 from aidc_controller.southbound.openflow import codec
-from aidc_controller.southbound.openflow.codec import COOKIE, COOKIE_MASK, PROTOCOL
+from aidc_controller.southbound.openflow.codec import PROTOCOL
+from aidc_controller.southbound.openflow.cookies import COOKIE, COOKIE_MASK
 from aidc_controller.southbound.openflow.instruments import OpenFlowInstruments
 from aidc_controller.southbound.openflow.session import Session, parse
 from aidc_controller.southbound.openflow.values import (

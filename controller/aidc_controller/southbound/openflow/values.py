@@ -20,9 +20,6 @@ LEAVE = 21
 TAGGED = 0x1000
 """Set in `Field.VLAN_VID` if the packet has a tag."""
 
-COUNTING_COOKIE = 0xA1DD << 48
-"""Of the rules that colour and count. They are telemetry's, and no reconciler sees them."""
-
 GROUP_IDS = range(0xA0000000, 0xB0000000)
 """Groups have no cookie, so ours are known by their ids."""
 
