@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 
 from aidc.job import Flow, Job
-from aidc_sim.packet.settings import Change, Enforcement, NicTuning, Paths, Scheme
+from aidc_sim.packet.settings import Change, Enforcement, NicTuning, Paths, Scheme, Settings
+from aidc_sim.packet.simulation import simulate
 from benchmarks import packet_cases as cases
 from benchmarks.packet_cases import ENDLESS, LINE_RATE, LONG_LINK, bystander, crossing, goodput, run
+from tests.support.ceiling_checks import one_shared_pair, shared_pairs_case
 from tests.support.planning_cases import wired
 
 BY = [Enforcement.PAUSE, Enforcement.CNP]
@@ -110,6 +112,22 @@ def test_a_crowd_that_starts_at_once_is_held_on_the_near_side(by):
     result = run(*cases.crowded(), enforcement=by, duration=0.012)
     assert result.totals.dropped_bytes == 0
     assert goodput(result, 0.005, 0.012) >= 0.95 * LINE_RATE
+
+
+@pytest.mark.parametrize("by", BY)
+def test_two_jobs_that_share_a_pair_lose_nothing(by):
+    result = run(*one_shared_pair(), enforcement=by)
+    assert result.totals.dropped_bytes == 0
+    assert all(flow.finish_seconds for flow in result.flows)
+
+
+@pytest.mark.parametrize("seed", [0, 23, 40, 62])
+def test_ceilings_keep_queues_short_on_random_fabrics_where_jobs_share_pairs(seed):
+    """In these cases, ceilings that are too high build queues of 7 MB or more."""
+    result = simulate(*shared_pairs_case(seed), Settings(scale=0.25))
+    assert result.totals.dropped_bytes == 0
+    assert result.totals.peak_queue_bytes < 2e6
+    assert all(flow.finish_seconds for flow in result.flows)
 
 
 def test_jobs_that_burst_in_turn_each_get_the_whole_long_link():

@@ -95,9 +95,9 @@ class Engine:
         stages = {drain.stage for drain in operations.drains}
         if DrainStage.SLOWING in stages:
             ahead = fabric.with_drains(operations.drains, also_slowing=True)
-            made = no_faster_than(self._plan(ahead, jobs, made), made)
+            made = no_faster_than(self._plan(ahead, jobs, made), made, fabric.live)
         if stages & {DrainStage.MOVING, DrainStage.RETURNING}:
-            made = no_faster_than(old.plan, made)
+            made = no_faster_than(old.plan, made, fabric.live)
         if edit.rebalance and not is_better(made, old.plan):
             return None
         put = [name for name, spec in edit.jobs.items() if spec]

@@ -98,8 +98,9 @@ class Planner:
         draft, pinned = _within_rule_budgets(draft, routes)
         paths = draft.flows.end_to_end(draft.paths)
         load = draft.flows.loads(paths)
-        granted = grant(draft.flows, paths, load)
         source_port = report.bound_ports(draft)
+        current = report.paths_until_bound(draft, source_port)
+        granted = grant(draft.flows, paths, load, current=current)
         columns = Columns(draft, granted, pinned, source_port)
         made = Plan(
             report.summary(draft, load, bound, pinned, source_port),

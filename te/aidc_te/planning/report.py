@@ -36,6 +36,13 @@ def bound_ports(draft: Draft) -> Ints:
     return found
 
 
+def paths_until_bound(draft: Draft, source_port: Ints) -> Ints | None:
+    """From NIC to NIC, while some queue pairs have no known source port. None if all have one."""
+    if not (waiting := (draft.flows.part != NONE) & (source_port == NONE)).any():
+        return None
+    return draft.flows.end_to_end(np.where(waiting[:, None], draft.whole, draft.paths))
+
+
 def planned_flows(
     draft: Draft, grant: Grant, pinned: Bools, source_port: Ints
 ) -> tuple[PlannedFlow, ...]:
@@ -85,11 +92,9 @@ def _port_tuples(ports: Any, paths: Ints) -> Any:
 
 
 def summary(draft: Draft, load: Floats, bound: Bound, pinned: Bools, source_port: Ints) -> Summary:
-    flows = draft.flows
     max_load = until_bound = float(load.max(initial=0))
-    if (waiting := (flows.part != NONE) & (source_port == NONE)).any():
-        paths = np.where(waiting[:, None], draft.whole, draft.paths)
-        until_bound = float(flows.loads(flows.end_to_end(paths)).max())
+    if (paths := paths_until_bound(draft, source_port)) is not None:
+        until_bound = float(draft.flows.loads(paths).max())
     at_bound = max_load <= bound.value * (1 + _TOLERANCE)
     return Summary(
         max_load=_tidy(max_load),

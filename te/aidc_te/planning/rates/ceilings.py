@@ -1,109 +1,67 @@
-"""Ceilings: what a flow that crosses sites may burst to without overfilling a link.
-
-A link is *far* for a flow if it comes after the flow's first long link, its *feed*. Flow control
-cannot protect a far link in time, so it must hold the ceilings of the flows for which it is far,
-beside the granted rates of the others. Two sums are each an upper limit on that, and the lower
-one counts: everything by phase, or feed by feed with none above its own capacity.
-
-The first hop holds one ceiling for each match, in every phase and for all jobs that use it.
-"""
+"""Ceilings: what a flow that crosses sites may burst to without overfilling a far link."""
 
 import numpy as np
 
-from aidc_te.arrays import NONE, highest, lowest, numbered, sums
-from aidc_te.flows import Floats, Ints
+from aidc_te.arrays import highest, lowest
+from aidc_te.flows import Floats
 from aidc_te.graph import Bools
-from aidc_te.load import SLACK, Usage
-from aidc_te.planning.demand import Flows, grouped
+from aidc_te.load import SLACK
+from aidc_te.planning.rates.far_links import FarLinks
 
 _ROUNDS = 3
 _HALVINGS = 32
 
 
-class FarLinks:
-    def __init__(
-        self, flows: Flows, paths: Ints, rate: Floats, uncertain: Bools | None = None
-    ) -> None:
-        """`paths` run from NIC to NIC.
+def ceilings(far: FarLinks, rate: Floats) -> Floats:
+    """The least ceilings, raised in proportion while their far links allow. 0 within a site."""
+    row, arc, carried = far.far_row, far.far_arc, far.beside(rate[far.near_row])
 
-        An `uncertain` flow may take another path, or meet flows that do. It gets no room to burst,
-        and the links that it crosses are summed by phase only, since its feed is not known.
-        """
-        graph, arcs = flows.graph, len(flows.graph.ports)
-        self._capacity, self._rate = graph.capacity, rate
-        long = graph.long[paths] & (paths != NONE)
-        self.crosses: Bools = np.asarray(long.any(axis=1))
-        far = (np.cumsum(long, axis=1) > long) & (paths != NONE)
-        is_far_arc = np.bincount(paths[far], minlength=arcs) > 0
-        feed = paths[np.arange(len(paths)), long.argmax(axis=1)]
-
-        self._match = flows.matches()[1]
-        first, holder = grouped(self._match * len(flows.jobs) + flows.job)
-        self._least = sums(self._match[first], highest(holder, rate, len(first)), len(first))[
-            self._match
-        ]
-        self._most = np.where(paths != NONE, graph.capacity[paths], np.inf).min(axis=1)
-        self._feeds_are_known = np.ones(arcs, bool)
-        if uncertain is not None:
-            self._most[uncertain] = self._least[uncertain]
-            self._feeds_are_known[paths[far & uncertain[:, None]]] = False
-
-        # A match that jobs share may send at any time: count it once, in a slot of its own.
-        shared = flows.shares_pair() & self.crosses
-        slot = np.where(shared, len(flows.slot_job), flows.slot)
-        slot_job = np.append(flows.slot_job, len(flows.jobs))
-        counted = ~shared | (grouped(self._match)[0][self._match] == np.arange(len(flows)))
-        near = np.where(~far & is_far_arc[paths], paths, NONE)
-        far &= counted[:, None]
-        self._near_total = flows.usage(near).total(rate)
-        both = np.vstack([np.where(far, paths, NONE), near])
-        self._all = Usage(both, np.append(slot, flows.slot), slot_job, arcs)
-
-        keys, inlet = numbered((paths * arcs + feed[:, None])[far])
-        self._inlet_arc, self._inlet_feed = np.divmod(keys, arcs)
-        inlets = np.full(paths.shape, NONE)
-        inlets[far] = inlet
-        self._far = Usage(inlets, slot, slot_job, len(keys))
-        self._row, self._arc = self._far.row, paths[far]
-        self._near_rates = rate[self._all.row[len(self._row) :] - len(rate)]
-
-    def overfill(self) -> Bools:
-        """The flows that would overfill a far link even at their lowest possible ceilings."""
-        over = ~self._fits(self._least[self._row], SLACK)
-        return np.bincount(self._row[over[self._arc]], minlength=len(self._rate)) > 0
-
-    def ceilings(self) -> Floats:
-        """Each flow's granted rate, raised in proportion for as long as its far links allow."""
-        ceiling, row = self._least, self._row
-        growing = self.crosses & (ceiling < self._most * (1 - SLACK))
-        for _ in range(_ROUNDS):
-            if not growing.any():
-                break
-            most = np.where(growing, self._most, ceiling)
-            growth = self._growth(ceiling[row], most[row])
-            allowed = lowest(self._match[row], growth[self._arc], len(ceiling))[self._match]
-            ceiling = np.minimum(ceiling * allowed, most)
-            growing &= (allowed > 1.001) & (ceiling < most)
-            probe = np.where(growing, ceiling * 1.001, ceiling)
-            blocked = ~self._fits(probe[row], 0.0)[self._arc]
-            growing &= ~np.isin(self._match, self._match[row[blocked]])
-        return ceiling
-
-    def _growth(self, least: Floats, most: Floats) -> Floats:
+    def growth(least: Floats, most: Floats) -> Floats:
         """For each arc, the largest factor by which all the ceilings on it may grow."""
-        free = self._fits(most, 1e-12)
-        low = np.ones(len(free))
-        high = highest(self._arc, most / least, len(free), initial=1.0)
+        free = carried(most) <= far.capacity * (1 + 1e-12)
+        low, high = np.ones(len(free)), highest(arc, most / least, len(free), initial=1.0)
         for _ in range(0 if free.all() else _HALVINGS):
             middle = np.sqrt(low * high)
-            fits = self._fits(np.minimum(least * middle[self._arc], most), 0.0)
+            fits = carried(np.minimum(least * middle[arc], most)) <= far.capacity
             low, high = np.where(fits, middle, low), np.where(fits, high, middle)
         return np.where(free, np.inf, low)
 
-    def _fits(self, ceilings: Floats, slack: float) -> Bools:
-        """Which arcs hold these ceilings, one for each far crossing."""
-        by_phase = self._all.total_of_entries(np.append(ceilings, self._near_rates))
-        inlet = np.minimum(self._far.total_of_entries(ceilings), self._capacity[self._inlet_feed])
-        by_feed = self._near_total + sums(self._inlet_arc, inlet, len(self._capacity))
-        by_feed[~self._feeds_are_known] = np.inf
-        return np.minimum(by_phase, by_feed) <= self._capacity * (1 + slack)
+    ceiling = far.least_ceilings(rate)
+    growing = far.may_burst & (ceiling < far.narrowest * (1 - SLACK))
+    for _ in range(_ROUNDS):
+        if not growing.any():
+            break
+        most = np.where(growing, far.narrowest, ceiling)
+        allowed = far.lowest_of_far_arcs(growth(ceiling[row], most[row]))
+        ceiling = np.minimum(ceiling * allowed, most)
+        growing &= (allowed > 1.001) & (ceiling < most)
+        room = far.capacity - carried(np.where(growing, ceiling * 1.001, ceiling)[row])
+        growing &= far.lowest_of_far_arcs(room) >= 0
+    return np.where(far.crosses, ceiling, 0.0)
+
+
+def rates_that_fit(far: FarLinks, over: Bools, rate: Floats, floor: Floats) -> Floats:
+    """The most that each flow may be granted so that the arcs in `over` hold the least ceilings.
+
+    On each of them, all flows give up the same part of what they have above their floors. Only if
+    the floors themselves do not fit are they cut too. Other flows get infinity.
+    """
+    least = far.least_ceilings(rate)[far.far_row], far.least_ceilings(floor)[far.far_row]
+    rates = rate[far.near_row], floor[far.near_row]
+    low, high = np.zeros(len(over)), np.full(len(over), 2.0)
+    for _ in range(2 * _HALVINGS):
+        # Until a level fits, go down in long steps: a floor may be far above a link's capacity.
+        middle = np.where(low > 0, (low + high) / 2, high / 256)
+        carried = far.beside(_at_level(middle[far.near_arc], *rates))
+        fits = carried(_at_level(middle[far.far_arc], *least)) <= far.capacity
+        low, high = np.where(fits, middle, low), np.where(fits, high, middle)
+
+    of_arc = np.where(over, low, np.inf)
+    near = lowest(far.near_row, of_arc[far.near_arc], len(rate))
+    level = np.minimum(near, far.lowest_of_far_arcs(of_arc))
+    return np.where(level < np.inf, _at_level(np.minimum(level, 2.0), rate, floor), np.inf)
+
+
+def _at_level(level: Floats, rate: Floats, floor: Floats) -> Floats:
+    """Nothing at level 0, the floor at 1 and the rate at 2, with straight lines between."""
+    return floor * np.minimum(level, 1.0) + (rate - floor) * np.maximum(level - 1.0, 0.0)

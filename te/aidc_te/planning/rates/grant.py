@@ -10,8 +10,11 @@ from aidc_te.flows import Floats, Ints
 from aidc_te.graph import Bools
 from aidc_te.load import SLACK, Usage
 from aidc_te.planning.demand import Flows, grouped
-from aidc_te.planning.rates.ceilings import FarLinks
+from aidc_te.planning.rates.ceilings import ceilings, rates_that_fit
+from aidc_te.planning.rates.far_links import FarLinks
 from aidc_te.planning.rates.filling import fill
+from aidc_te.planning.rates.invariant import check
+from aidc_te.planning.rates.minimums import minimums
 
 _LEAST_SHARE = 1e-9
 """Of its demand, for a flow whose link is taken up by other jobs' minimums."""
@@ -26,30 +29,67 @@ class Grant(NamedTuple):
     shortfalls: tuple[Shortfall, ...]
 
 
-def grant(flows: Flows, paths: Ints, load: Floats, uncertain: Bools | None = None) -> Grant:
-    """`paths` run from NIC to NIC, and give that `load`. For `uncertain`, see `FarLinks`."""
-    floor, shortfalls = _minimums(flows, paths)
-    tie = np.arange(len(flows))
-    rate = _fair_rates(flows, paths, load, flows.demand, floor, tie)
-    if not (flows.graph.long[paths] & (paths != NONE)).any():
+def grant(
+    flows: Flows,
+    paths: Ints,
+    load: Floats,
+    uncertain: Bools | None = None,
+    current: Ints | None = None,
+) -> Grant:
+    """`paths` run from NIC to NIC, and give that `load`. For `uncertain`, see `FarLinks`.
+
+    `current` has the paths that packets take until all queue pairs are bound, if they differ.
+    """
+    layouts = [paths] if current is None else [paths, current]
+    floor, shortfalls = minimums(flows, paths)
+    rate = _fair_rates(flows, paths, load, flows.demand, floor, np.arange(len(flows)))
+    if not any((flows.graph.long[each] & (each != NONE)).any() for each in layouts):
         return Grant(rate, np.zeros(len(flows)), shortfalls)
 
-    # A pair may send at its ceiling in its light phases too. Where a far link has no room for
-    # that, the pair is granted one rate for all of its phases.
-    levelled = np.zeros(len(flows), bool)
-    while ((over := (far := FarLinks(flows, paths, rate, uncertain)).overfill()) & ~levelled).any():
-        first, holder = grouped(flows.matches()[1] * len(flows.jobs) + flows.job)
-        levelled |= np.isin(holder, holder[over])
-        demand = np.where(levelled, highest(holder, flows.demand, len(first))[holder], flows.demand)
+    far = FarLinks(flows, *layouts, uncertain=uncertain)
+    if floor.any() and far.overfilled(floor).any():
+        floor, shortfalls = minimums(flows, paths, FarLinks(flows, paths, uncertain=uncertain))
+        rate = _fair_rates(flows, paths, load, flows.demand, floor, np.arange(len(flows)))
+    rate = _with_room_for_ceilings(flows, paths, far, rate, floor)
+    ceiling = ceilings(far, rate)
+    check(far, rate, ceiling)
+    return Grant(rate, ceiling, shortfalls)
+
+
+def _with_room_for_ceilings(
+    flows: Flows, paths: Ints, far: FarLinks, rate: Floats, floor: Floats
+) -> Floats:
+    """Share the links out again until every far link holds the least ceilings for the rates.
+
+    A pair may send at its ceiling in its light phases too. So on a far link that has no room for
+    that, each pair is first granted one rate for all of its phases. If the link is still too full,
+    as when jobs share a pair, all of its flows are capped at rates that fit. Caps never rise, so a
+    link is capped only once, and the loop ends.
+    """
+    levelled, most = np.zeros(len(flows), bool), np.full(len(flows), np.inf)
+    heaviest = highest(far.use, flows.demand, len(far.first_use))[far.use]
+    while (over := far.overfilled(rate)).any():
+        uses = np.isin(far.use, far.use[far.far_row[over[far.far_arc]]])
+        if (uses & ~levelled).any():
+            levelled |= uses
+        else:
+            least = np.minimum(np.maximum(floor, flows.demand * _LEAST_SHARE), rate)
+            most = np.minimum(most, rates_that_fit(far, over, rate, least))
+        demand = np.where(levelled, heaviest, flows.demand)
         load = flows.usage(paths).total(demand) / flows.graph.capacity
-        rate = _fair_rates(
-            flows, paths, load, demand, floor, np.where(levelled, first[holder], tie)
-        )
-    return Grant(rate, np.where(far.crosses, np.maximum(far.ceilings(), rate), 0.0), shortfalls)
+        tie = np.where(levelled, far.first_use[far.use], np.arange(len(flows)))
+        rate = _fair_rates(flows, paths, load, demand, np.minimum(floor, most), tie, most)
+    return rate
 
 
 def _fair_rates(
-    flows: Flows, paths: Ints, load: Floats, demand: Floats, floor: Floats, tie: Ints
+    flows: Flows,
+    paths: Ints,
+    load: Floats,
+    demand: Floats,
+    floor: Floats,
+    tie: Ints,
+    most: Floats | float = np.inf,
 ) -> Floats:
     contended = (load > 1 + SLACK)[paths] & (paths != NONE)
     rows = np.flatnonzero(contended.any(axis=1))
@@ -59,9 +99,9 @@ def _fair_rates(
     usage = Usage(crossed[rows], flows.slot[rows], flows.slot_job, len(arcs))
     capacity = flows.graph.capacity[arcs]
     speed = demand[rows] * _job_speeds(flows, usage, demand[rows], capacity)[flows.job[rows]]
-    rate = demand.copy()
-    rate[rows] = fill(usage, capacity, demand[rows], speed, floor[rows], tie[rows])
-    return np.maximum(rate, demand * _LEAST_SHARE)
+    rate = np.minimum(demand, most)
+    rate[rows] = fill(usage, capacity, rate[rows], speed, floor[rows], tie[rows])
+    return np.minimum(np.maximum(rate, demand * _LEAST_SHARE), most)
 
 
 def _job_speeds(flows: Flows, usage: Usage, demand: Floats, capacity: Floats) -> Floats:
@@ -81,27 +121,3 @@ def _job_speeds(flows: Flows, usage: Usage, demand: Floats, capacity: Floats) ->
     fastest = highest(tenant[job[first]], growth, jobs, initial=1e-100)
     speed *= (highest(tenant[job], weight[job], jobs) / fastest)[tenant]
     return speed
-
-
-def _minimums(flows: Flows, paths: Ints) -> tuple[Floats, tuple[Shortfall, ...]]:
-    """Each flow's guaranteed rate. Jobs are admitted in order, each wholly or not at all."""
-    graph, floor, shortfalls = flows.graph, np.zeros(len(flows)), []
-    left = graph.capacity.copy()
-    job_first = np.searchsorted(flows.job, np.arange(len(flows.jobs) + 1))
-    for index, job in enumerate(flows.jobs):
-        if not job.min_rate or job_first[index] == job_first[index + 1]:
-            continue
-        rows = np.arange(job_first[index], job_first[index + 1])
-        own = flows.take(rows)
-        first, flow = grouped(own.slot * own.pairs + own.pair)
-        largest = highest(own.slot[first], np.bincount(flow, own.demand), len(own.slot_job))
-        wanted = job.min_rate * own.demand / largest[own.slot]
-        needed = own.usage(paths[rows]).total(wanted)
-        if (needed <= left + graph.capacity * 1e-9).all():
-            floor[rows], left = np.minimum(wanted, own.demand), np.maximum(left - needed, 0.0)
-        else:
-            arc = int((needed - left).argmax())
-            shortfalls.append(
-                Shortfall(job.name, graph.ports[arc], float(needed[arc]), float(left[arc]))
-            )
-    return floor, tuple(shortfalls)
