@@ -12,6 +12,7 @@ from typing import Any, cast
 import grpc
 
 from aidc.errors import AidcError
+from aidc.keepalive import keepalive
 from aidc.status import NotLeaderError
 from aidc.v1 import controller_pb2 as api
 from aidc.v1 import controller_pb2_grpc, operations_pb2
@@ -23,13 +24,7 @@ SEARCH_SECONDS = 20.0
 
 _PAUSE_SECONDS = 0.1
 # A frozen replica keeps its connections open, and even accepts new ones.
-_IMPATIENT = (
-    ("grpc.keepalive_time_ms", 2000),
-    ("grpc.keepalive_timeout_ms", 2000),
-    ("grpc.http2.ping_timeout_ms", 2000),
-    ("grpc.http2.max_pings_without_data", 0),
-    ("grpc.min_reconnect_backoff_ms", 1000),
-)
+_IMPATIENT = (*keepalive(2), ("grpc.min_reconnect_backoff_ms", 1000))
 _REMOVALS = (api.DeleteJobRequest, operations_pb2.UndrainRequest)
 _DROPPED = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
 
@@ -100,7 +95,7 @@ class LeaderChannel:
     def _channel(self, address: str) -> grpc.Channel:
         with self._lock:
             if address not in self._channels:
-                options = _IMPATIENT if self._has_replicas else ()
+                options = _IMPATIENT if self._has_replicas else keepalive()
                 self._channels[address] = self._connect(address, options)
             return self._channels[address]
 

@@ -8,6 +8,7 @@ import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
+from aidc.keepalive import keepalive
 from aidc_controller.access.gate import Gate
 from aidc_controller.api.interceptor import GateInterceptor
 from aidc_controller.process.listening import bind_grpc
@@ -18,6 +19,7 @@ _OPTIONS = (
     ("grpc.so_reuseport", 0),
     # Clients of replicas ping during a call, to notice a leader that has frozen.
     ("grpc.http2.min_ping_interval_without_data_ms", 1000),
+    *keepalive(),
 )
 
 
