@@ -37,14 +37,17 @@ class Pin:
 
 
 def pins(
-    topology: Topology, plan: Plan, abilities: Mapping[str, Abilities] | None = None
+    topology: Topology,
+    plan: Plan,
+    abilities: Mapping[str, Abilities] | None = None,
+    undrained: Topology | None = None,
 ) -> Mapping[str, Sequence[Pin]]:
-    """The pins of each switch that needs any, and only such as its `abilities` let it hold.
+    """The pins of each switch that needs any, and only such as it can hold.
 
-    Packets follow the plan if it was made for the same abilities.
+    Packets follow the plan if it was made with the same `abilities` and `undrained`.
     """
     switches = [switch.name for switch in topology.switches]
-    return pins_at(switches, Routes(topology), plan.flows, abilities)
+    return pins_at(switches, Routes(topology, undrained), plan.flows, abilities)
 
 
 def pins_at(

@@ -11,6 +11,7 @@ The tables have a row for each switch and a column for each switch that has NICs
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -35,8 +36,13 @@ class RouteChanges(NamedTuple):
 
 
 class Routes:
-    def __init__(self, topology: Topology | Graph) -> None:
+    def __init__(self, topology: Topology | Graph, undrained: Topology | None = None) -> None:
+        """`undrained` is the same fabric with the links up that are down only for a drain.
+
+        A switch that runs its own routing knows nothing of drains, and goes on using them.
+        """
         self.graph = graph = topology if isinstance(topology, Graph) else Graph(topology)
+        self.undrained = undrained
         self._usable = graph.live & graph.inner
         self._first, self._arcs = graph.by_tail(self._usable)
         self._edges, self._column = np.unique(graph.head[graph.nic_arc], return_inverse=True)
@@ -54,6 +60,13 @@ class Routes:
             for switch, hops in self._hops_by(_UP, tier):
                 np.copyto(self._hops[switch], hops, where=self._way[switch] == _UP)
             self._route_across(tier)
+
+    @cached_property
+    def shortest(self) -> "ShortestRoutes":
+        """The routes of the switches that run their own routing."""
+        if self.undrained is None or self.undrained is self.graph.topology:
+            return ShortestRoutes(self)
+        return ShortestRoutes(Routes(self.graph.updated(self.undrained)))
 
     def next_hops(self, switch: str, nic: Port) -> tuple[Port, ...]:
         """The ports by which the switch may send to the NIC; none if it has no route."""
@@ -218,7 +231,9 @@ class ShortestRoutes:
     """
 
     def __init__(self, routes: Routes) -> None:
-        self._graph = graph = routes.graph
+        self.legal = routes
+        """The default routes on the same links."""
+        self.graph = graph = routes.graph
         self._first, self._arcs = first, arcs = graph.by_tail(graph.live & graph.inner)
         self.hops: Hops = routes._hops.copy()
         """From each switch (rows) to each switch that has NICs."""
@@ -239,14 +254,15 @@ class ShortestRoutes:
 
     def leads(self, arc: Ints, nic: Ints) -> Bools:
         """Whether each arc between switches is a next hop towards the NIC index beside it."""
-        graph, column = self._graph, self.column[nic]
-        return self.hops[graph.head[arc], column] < self.hops[graph.tail[arc], column]
+        graph, column = self.graph, self.column[nic]
+        is_nearer = self.hops[graph.head[arc], column] < self.hops[graph.tail[arc], column]
+        return is_nearer & graph.live[arc]
 
     def distinct_choices(self, switch: int, nics: Ints) -> tuple[Ints, Bools, Ints]:
-        """As `Routes.distinct_choices`, with the same arcs and columns."""
+        """As `Routes.distinct_choices` of `legal`, with the same arcs and columns."""
         arcs = self._arcs[self._first[switch] : self._first[switch + 1]]
         columns, column = np.unique(self.column[nics], return_inverse=True)
-        beyond = self.hops[np.ix_(self._graph.head[arcs], columns)]
+        beyond = self.hops[np.ix_(self.graph.head[arcs], columns)]
         return arcs, beyond < self.hops[switch, columns], column
 
 

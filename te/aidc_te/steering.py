@@ -15,9 +15,7 @@ from aidc.abilities import Abilities, Matching
 from aidc_te.arrays import NONE, highest, lowest
 from aidc_te.flows import Ints
 from aidc_te.graph import Bools
-from aidc_te.routing import Routes, ShortestRoutes, by_switch
-
-_EVERYTHING = Abilities()
+from aidc_te.routing import Routes, by_switch
 
 
 class Steering:
@@ -34,30 +32,25 @@ class Steering:
 
     @classmethod
     def of(cls, routes: Routes, abilities: Mapping[str, Abilities] | None) -> "Steering | None":
-        """None if no switch limits the plan. A switch that is not named can do everything."""
-        if not abilities:
+        """None if no switch limits the plan. One that is not named can do what its driver can."""
+        switches, given = routes.graph.topology.switches, abilities or {}
+        if not given and not any(switch.driver for switch in switches):
             return None
-        graph = routes.graph
-        each = tuple(abilities.get(node.name, _EVERYTHING) for node in graph.topology.switches)
+        each = tuple(given.get(switch.name) or switch.abilities for switch in switches)
         is_limited = any(one.matching < Matching.SOURCE_PORT or not one.routes for one in each)
         return cls(routes, each) if is_limited else None
 
-    @cached_property
-    def shortest(self) -> ShortestRoutes:
-        return ShortestRoutes(self.routes)
-
     def distinct_choices(self, switch: int, nics: Ints) -> tuple[Ints, Bools, Ints]:
         """As `Routes.distinct_choices`: the next hops that a packet with no pin may take."""
-        if not self.keeps_shortest[switch]:
-            return self.routes.distinct_choices(switch, nics)
-        arcs, taken, column = self.shortest.distinct_choices(switch, nics)
+        arcs, taken, column = self.routes.shortest.distinct_choices(switch, nics)
         if not self._has_own_routes[switch]:
-            taken |= self.routes.distinct_choices(switch, nics)[1]
+            taken &= self.keeps_shortest[switch]
+            taken[self.graph.live[arcs]] |= self.routes.distinct_choices(switch, nics)[1]
         return arcs, taken, column
 
     def allows(self, arc: Ints, dst: Ints) -> Bools:
         """Whether each arc's switch may send by it to the NIC index beside it."""
-        return ~self.keeps_shortest[self.graph.tail[arc]] | self.shortest.leads(arc, dst)
+        return ~self.keeps_shortest[self.graph.tail[arc]] | self.routes.shortest.leads(arc, dst)
 
     def forbids(self, paths: Ints, dst: Ints) -> Bools:
         """The paths that the switches cannot hold, beside the ones in earlier rows."""

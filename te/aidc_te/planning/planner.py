@@ -34,21 +34,25 @@ def plan(
     traffic: Sequence[Traffic],
     *,
     abilities: Mapping[str, Abilities] | None = None,
+    undrained: Topology | None = None,
     previous: Plan | None = None,
     time_limit: float | None = None,
     progress: Progress | None = None,
 ) -> Plan:
     """Paths, rates and a lower bound for the jobs. The same input gives the same plan.
 
-    The plan asks of each switch only what its `abilities` allow; one that is not named can do
-    everything. With `previous`, as few of its flows move as possible. After `time_limit` seconds
-    the search stops, and the best plan so far is completed. Minimum rates are admitted in the
-    jobs' order.
+    The plan asks of each switch only what its driver can do, or what `abilities` says by its name.
+    During a drain, `undrained` is the topology with the drained links still up, which is how the
+    switches that run their own routing see it.
+
+    With `previous`, as few of its flows move as possible. After `time_limit` seconds the search
+    stops, and the best plan so far is completed. Minimum rates are admitted in the jobs' order.
     """
     return Planner().plan(
         topology,
         traffic,
         abilities=abilities,
+        undrained=undrained,
         previous=previous,
         time_limit=time_limit,
         progress=progress,
@@ -77,6 +81,7 @@ class Planner:
         traffic: Sequence[Traffic],
         *,
         abilities: Mapping[str, Abilities] | None = None,
+        undrained: Topology | None = None,
         previous: Plan | None = None,
         time_limit: float | None = None,
         progress: Progress | None = None,
@@ -84,7 +89,7 @@ class Planner:
         """As `plan`."""
         effort = Effort(time_limit, progress)
         effort.report("Finding routes")
-        routes = self._routes_of(topology)
+        routes = self._routes_of(topology, undrained)
         flows, unrouted = gather(routes, traffic)
         if not len(flows):
             return Plan(Summary(conflict_free=True, optimal=True), unrouted=unrouted)
@@ -116,12 +121,12 @@ class Planner:
             return report.planned_flows(*columns)
         return patched_flows(columns, self._made[0].columns, self._made[0].plan.flows)
 
-    def _routes_of(self, topology: Topology) -> Routes:
-        if self._routes is None:
-            self._routes = Routes(Graph(topology))
-        elif (graph := self._routes.graph.updated(topology)) is not self._routes.graph:
-            self._routes = Routes(graph)
-        return self._routes
+    def _routes_of(self, topology: Topology, undrained: Topology | None) -> Routes:
+        known = self._routes
+        graph = known.graph.updated(topology) if known else Graph(topology)
+        if known is None or graph is not known.graph or undrained is not known.undrained:
+            known = self._routes = Routes(graph, undrained)
+        return known
 
 
 def _same_work(
