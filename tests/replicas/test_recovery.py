@@ -27,6 +27,7 @@ from aidc_controller.store.sqlite import SqliteStore
 from aidc_te.planning import plan
 from aidc_te.traffic import expand
 from tests.support.cases import BACK, COPY
+from tests.support.ceiling_checks import one_shared_pair
 from tests.support.guarded import FABRIC
 from tests.support.serving import eventually, refused
 
@@ -89,6 +90,21 @@ def test_the_plan_is_made_again_and_readable_paths_stay(rows, damage):
     assert [(r.spec, r.etag, r.created) for r in after.jobs.values()] == [
         (r.spec, r.etag, r.created) for r in whole.jobs.values()
     ]
+
+
+def test_stored_ceilings_that_overfill_a_link_are_made_again():
+    (topology, jobs), engine, state = one_shared_pair(), Engine(), State()
+    specs = {job.name: pack(job, job_pb2.Job) for job in jobs}
+    for edit in (Edit(topology=pack(topology, topology_pb2.Topology)), Edit(jobs=specs)):
+        state = engine.propose(state.revision, edit).state_after(state, edit)
+    rows = writes(State(), state)
+    for page in ("plan/turns:0", "plan/steady:0"):
+        rows[page] = with_flow(rows[page], ceiling_bps=400e9)
+    with pytest.raises(UnreadablePlanError, match="ceilings fill b-l0:1"):
+        engine.load(restore(rows))
+    after, lost = engine.recover(restore(rows), NOBODY)
+    assert (engine.load(after).revision, lost) == (state.revision + 1, ())
+    assert after.plan().flows == state.plan().flows
 
 
 @pytest.mark.parametrize(

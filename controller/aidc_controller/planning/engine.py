@@ -16,7 +16,7 @@ from aidc_controller.planning.comparing import admit, count_moved_flows, is_bett
 from aidc_controller.planning.edits import Edit, NotLoadedError, Outcome
 from aidc_controller.planning.fabric import LiveFabric
 from aidc_controller.planning.jobs import Jobs, edited_jobs, refenced, traffic_of
-from aidc_controller.planning.rates import no_faster_than
+from aidc_controller.planning.rates import check_stored_ceilings, no_faster_than
 from aidc_controller.planning.recovery import Recovery, recovered
 from aidc_controller.planning.snapshot import (
     Snapshot,
@@ -61,6 +61,7 @@ class Engine:
         self.follow(state, isolated)
         if not (loaded := self._current).fabric:
             return None
+        check_stored_ceilings(loaded.plan, loaded.fabric.declared)
         return Outcome(
             state.revision,
             state.overview,

@@ -1,4 +1,4 @@
-"""Holding rates down while paths move, so that they fit both the old paths and the new."""
+"""Keeping ceilings safe where the planner does not: while paths move, and in stored plans."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
@@ -6,12 +6,28 @@ from dataclasses import replace
 
 from aidc.plan import Plan, PlannedFlow
 from aidc.topology import Topology
+from aidc_controller.state.pages import UnreadablePlanError
 from aidc_flowctl.grants import granted_rate
-from aidc_te.planning.rates import check_plan
+from aidc_te.planning.rates import CeilingError, check_plan
+
+
+def check_stored_ceilings(plan: Plan, topology: Topology) -> None:
+    """Raise UnreadablePlanError if the ceilings overfill a link, so that the plan is made again.
+
+    Release 0.1.0 could store such ceilings where jobs share a NIC pair, or where a split pair has
+    no source ports yet. Other plans are not checked, which keeps a takeover quick.
+    """
+    crossing = [flow for flow in plan.flows if flow.ceiling_bps]
+    owners = {(flow.src, flow.dst): flow.job for flow in crossing}
+    if any(owners[f.src, f.dst] != f.job or f.current_path != f.path for f in crossing):
+        try:
+            check_plan(topology, plan)
+        except CeilingError as error:
+            raise UnreadablePlanError(f"in the stored plan, {error}") from None
 
 
 def no_faster_than(limit: Plan, plan: Plan, topology: Topology) -> Plan:
-    """The plan for that topology, with no granted rate or ceiling above its like in `limit`."""
+    """The plan, with no granted rate or ceiling above that of the same flow in `limit`."""
     rates = _lowered(limit, plan, lambda f: (f.job, f.phase, f.src, f.dst), lambda f: f.rate_bps)
     # All jobs on a NIC pair are under one ceiling, even a job that `limit` does not know.
     ceilings = _lowered(limit, plan, lambda f: (f.src, f.dst), lambda f: f.ceiling_bps or 0.0)

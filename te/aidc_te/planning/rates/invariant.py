@@ -1,8 +1,10 @@
 """The check that no plan leaves with ceilings that overfill a link."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from aidc.plan import Plan
+from aidc.plan import Plan, PlannedFlow
 from aidc.topology import Topology
 from aidc_te.arrays import NONE, numbered
 from aidc_te.flows import Floats
@@ -14,7 +16,7 @@ _TOLERANCE = 1e-6
 
 
 class CeilingError(RuntimeError):
-    """A plan's ceilings would not keep their promise. That is a bug, never a fault of the input."""
+    """Ceilings overfill a link, or are below their granted rates. No input should cause that."""
 
 
 def check(far: FarLinks, rate: Floats, ceiling: Floats) -> None:
@@ -28,21 +30,22 @@ def check(far: FarLinks, rate: Floats, ceiling: Floats) -> None:
 
 
 def check_plan(topology: Topology, plan: Plan) -> None:
-    """As `check`, for a plan that was changed after the planner made it."""
-    if not any(flow.ceiling_bps for flow in plan.flows):
+    """As `check`, for a plan that was stored or changed. Flows left to ECMP are not judged."""
+    pinned = [flow for flow in plan.flows if flow.pinned]
+    if not any(flow.ceiling_bps for flow in pinned):
         return
     graph = Graph(topology)
-    paths = [flow.path for flow in plan.flows] + [flow.current_path for flow in plan.flows]
+    paths = [flow.path for flow in pinned] + [flow.current_path for flow in pinned]
     width = max(map(len, paths))
     arcs = np.array([[graph.arc[p] for p in path] + [NONE] * (width - len(path)) for path in paths])
-    flows = _as_table(graph, plan)
-    ceiling = np.array([flow.ceiling_bps or 0.0 for flow in plan.flows])
+    flows = _as_table(graph, pinned)
+    ceiling = np.array([flow.ceiling_bps or 0.0 for flow in pinned])
     check(FarLinks(flows, *np.split(arcs, 2)), flows.demand, ceiling)
 
 
-def _as_table(graph: Graph, plan: Plan) -> Flows:
-    """The plan's flows, without their jobs' specifications, and with granted rates as demands."""
-    flows, nic = plan.flows, graph.topology.nic_index
+def _as_table(graph: Graph, flows: Sequence[PlannedFlow]) -> Flows:
+    """Planned flows, without their jobs' specifications, and with granted rates as demands."""
+    nic = graph.topology.nic_index
     slots = {key: i for i, key in enumerate(sorted({(flow.job, flow.phase) for flow in flows}))}
     src, dst = np.array([(nic[flow.src], nic[flow.dst]) for flow in flows]).T
     pairs, pair = numbered(src * len(nic) + dst)
