@@ -27,6 +27,8 @@ class EventLog:
 
     def add(self, kind: str, subject: str, message: str, jobs: Iterable[str] = ()) -> None:
         """`kind` is one of a fixed set of snake_case words; `subject` a port, switch or job."""
+        # An event with a line break in it could not be read back, from the store or by a client.
+        message = "".join(letter if letter.isprintable() else " " for letter in message)
         log.info("%s %s: %s", kind, subject, message)
         self.counts[kind] += 1
         named = tuple(sorted(jobs)[:MAX_JOBS_NAMED])

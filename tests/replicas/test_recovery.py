@@ -82,7 +82,7 @@ def test_the_plan_is_made_again_and_readable_paths_stay(rows, damage):
     state = restore({key: row for key, row in (rows | changes).items() if row is not None})
     with pytest.raises(UnreadablePlanError):
         engine.load(state)
-    after, lost = engine.recover(state, NOBODY)
+    after, lost, _ = engine.recover(state, NOBODY)
     assert lost == (("copy",) if PAGE in changes else ())
     assert engine.load(after).revision == whole.revision + 1
     assert after.jobs["back"].pages == whole.jobs["back"].pages

@@ -22,6 +22,7 @@ from aidc_controller.state.pages import (
     overview_of,
     shares,
 )
+from aidc_controller.state.ranges import in_range
 from aidc_controller.state.stored import State, oldest_first
 from aidc_controller.store import DamagedStoreError
 
@@ -31,12 +32,15 @@ class Recovery(NamedTuple):
     """The next revision, which has the same jobs and a new plan."""
     jobs: tuple[str, ...]
     """The jobs whose stored paths could not be read."""
+    clamped: list[str]
+    """A sentence for each stored number that was out of range, with what it is now."""
 
 
 def recovered(
     state: State, isolated: Tenants, plan: Callable[[LiveFabric, Jobs, Plan], Plan]
 ) -> Recovery:
     """Plan a state's jobs again. Raises DamagedStoreError if they cannot be read either."""
+    state, clamped = in_range(state, etag=str(state.revision + 1))
     with _reading("topology"):
         fabric = LiveFabric.of(state, isolated)
     jobs, lost = {}, set(state.jobs)
@@ -55,7 +59,8 @@ def recovered(
     parts = shares(made, jobs, state.operations.spare_nics, {})
     new = Snapshot(state.revision + 1, fabric, jobs, made, state.operations, parts)
     after = replace(state, revision=new.revision, overview=overview_of(made))
-    return Recovery(after.with_jobs(changed_records(Snapshot(), new)), tuple(sorted(lost)))
+    after = after.with_jobs(changed_records(Snapshot(), new))
+    return Recovery(after, tuple(sorted(lost)), clamped)
 
 
 @contextmanager

@@ -59,8 +59,8 @@ class Writer:
         isolated: Tenants,
     ) -> None:
         self.revisions, self._events = revisions, events
-        self._recovery: tuple[str, tuple[str, ...]] | None = None
-        """Why `load` had to plan again, and the jobs whose paths were lost."""
+        self._recovery: tuple[str, tuple[str, ...], list[str]] | None = None
+        """Why `load` had to plan again, the jobs whose paths were lost, and what it clamped."""
         self._store, self._reconciler, self._isolated = store, reconciler, isolated
         self.kept: dict[str, bytes] = {}
         """What had been given to `keep`, as `load` found it."""
@@ -87,7 +87,7 @@ class Writer:
         except (UnreadablePlanError, InputError) as error:
             recovery = await self._worker.call_engine(Engine.recover, state, self._isolated)
             await self._commit(state, recovery.state)
-            state, self._recovery = recovery.state, (str(error), recovery.jobs)
+            state, self._recovery = recovery.state, (str(error), recovery.jobs, recovery.clamped)
             outcome = await self._worker.call_engine(Engine.load, state, self._isolated)
         if outcome:
             self._put_in_force(state.with_jobs(outcome.jobs), outcome)
@@ -118,7 +118,9 @@ class Writer:
 
     async def run(self) -> NoReturn:
         if self._recovery:  # Not in `load`: the stored events come first.
-            cause, jobs = self._recovery
+            cause, jobs, clamped = self._recovery
+            for change in clamped:
+                self._events.add("clamped", "store", change)
             self._events.add("replanned", "store", f"planned the stored jobs again: {cause}", jobs)
         while True:
             await self._has_work.wait()
