@@ -56,6 +56,9 @@ from aidc.wire import from_message, to_message
 
 R = TypeVar("R")
 
+_LONGEST_CALL_SECONDS = 1e9
+"""About 30 years. A much later deadline overflows in gRPC, which then takes it as passed."""
+
 _OPTIONS = (
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
     # A controller that restarts is back in seconds; gRPC would wait up to two minutes.
@@ -370,7 +373,7 @@ class Client:
     def call(self, method: Callable[..., R], request: object, patience: float = 0) -> R:
         """Call a method of any stub on `channel`, with this client's timeout and errors."""
         try:
-            return method(request, timeout=self._timeout + patience)
+            return method(request, timeout=min(self._timeout + patience, _LONGEST_CALL_SECONDS))
         except grpc.RpcError as error:
             raise explained(error, self.address, self._credentials) from None
 
@@ -378,7 +381,7 @@ class Client:
         self, method: Callable[..., Any], request: object, timeout: float | None = None
     ) -> Iterator[Any]:
         """Like `call`, for a method that answers with a stream."""
-        answers = method(request, timeout=timeout)
+        answers = method(request, timeout=timeout and min(timeout, _LONGEST_CALL_SECONDS))
         try:
             yield from answers
         except grpc.RpcError as error:
