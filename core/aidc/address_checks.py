@@ -1,6 +1,7 @@
 """The checks on a topology's addresses: that each means one thing, and that a link's ends agree."""
 
 from collections.abc import Hashable, Iterator
+from ipaddress import IPv4Interface
 from socket import inet_aton
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -27,10 +28,11 @@ _GATEWAY = ("gateway",)
 def address_problems(topology: "Topology") -> Iterator[Problem]:
     yield from _nic_problems(topology)
     yield from _management_problems(topology)
+    yield from _anchor_problems(topology)
     for index, link in topology.addressed_links:
         yield from _subnet_problems(link, ("links", index))
         yield from _host_end_problems(topology, link, ("links", index))
-    if topology.addressed_links or any(switch.loopback for switch in topology.switches):
+    if topology.addressed_links or any(s.loopback or s.anchor for s in topology.switches):
         yield from _duplicates(topology)
 
 
@@ -65,6 +67,17 @@ def _management_problems(topology: "Topology") -> Iterator[Problem]:
                 break
 
 
+def _anchor_problems(topology: "Topology") -> Iterator[Problem]:
+    anchored = [(i, node) for i, node in enumerate(topology.nodes) if node.anchor]
+    for index, node in anchored:
+        first, place = anchored[0][1], ("nodes", index, "anchor")
+        if IPv4Interface(node.anchor).network != IPv4Interface(first.anchor).network:
+            cause = f"first anchors share one subnet, and {first.name} has {first.anchor}"
+            yield Problem(cause, place)
+        elif not any(topology.peer(p) in topology.nic_index for p in topology.ports[node.name]):
+            yield Problem(f"{node.name} has no NICs, so it has no use for an anchor", place)
+
+
 def _subnet_problems(link: "Link", place: KeyPath) -> Iterator[Problem]:
     a, b = link.a_address, link.b_address
     if not (a and b):
@@ -81,9 +94,6 @@ def _subnet_problems(link: "Link", place: KeyPath) -> Iterator[Problem]:
 
 def _host_end_problems(topology: "Topology", link: "Link", place: KeyPath) -> Iterator[Problem]:
     for end, port in (("a", link.a), ("b", link.b)):
-        if link.anchor_at(port) and not _joins_switches(topology, link):
-            cause = "only a link between two switches can have an anchor"
-            yield Problem(cause, (*place, f"{end}_anchor"))
         host, _, label = port.partition(":")
         declared, here = (topology.node[host].addresses or {}).get(label), link.address_at(port)
         if declared and here and declared != without_length(here):
@@ -109,6 +119,9 @@ def _uses(topology: "Topology") -> Iterator[_Use]:
         if node.loopback:
             what = f"the loopback of {node.name}"
             yield _Use(node.loopback, ("nodes", index, "loopback"), what, (node.name,))
+        if node.anchor:
+            what = f"the anchor of {node.name}"
+            yield _Use(without_length(node.anchor), ("nodes", index, "anchor"), what, ())
         for label, address in (node.addresses or {}).items():
             nic = f"{node.name}:{label}"
             yield _Use(address, ("nodes", index, "addresses", label), nic, (nic,))
@@ -119,5 +132,3 @@ def _uses(topology: "Topology") -> Iterator[_Use]:
                 is_nic = port in topology.nic_index
                 owners = (port,) if is_nic else (port.partition(":")[0], *shared)
                 yield _Use(without_length(given), ("links", index, f"{end}_address"), port, owners)
-            if anchor := link.anchor_at(port):
-                yield _Use(anchor, ("links", index, f"{end}_anchor"), f"the anchor of {port}", ())

@@ -31,6 +31,13 @@ def host_route(value: object) -> str:
     return fields.address(fields.text(value).removesuffix("/32"))
 
 
+def first_anchor(value: object) -> str:
+    """An IPv4 address with the prefix length of the subnet that all first anchors share."""
+    if "/" not in (address := interface_address(value)) or address.endswith("/32"):
+        raise ValueError(f"expected an address in a subnet, such as 10.254.0.7/24, got {address}")
+    return address
+
+
 def asn(value: object) -> int:
     if isinstance(value, str) and "." in value:
         cause = "write an ASN as one number (asplain), such as 4200000001"
@@ -40,6 +47,7 @@ def asn(value: object) -> int:
 
 InterfaceAddress = Annotated[str, fields.Parse(interface_address)]
 HostRoute = Annotated[str, fields.Parse(host_route)]
+FirstAnchor = Annotated[str, fields.Parse(first_anchor)]
 Asn = Annotated[int, fields.Parse(asn)]
 TcpPort = Annotated[int, fields.Parse(fields.whole_number(1, 2**16 - 1))]
 

@@ -13,6 +13,7 @@ from aidc.abilities import Abilities, Matching
 from aidc.address_checks import address_problems
 from aidc.addressing import (
     Asn,
+    FirstAnchor,
     HostRoute,
     InterfaceAddress,
     TcpPort,
@@ -90,7 +91,7 @@ _ABILITIES = {
 _HOST_KEYS = ("gpus", "addresses")
 _SWITCH_KEYS = (
     *("dpid", "buffer", "max_rules"),
-    *("driver", "management", "bgp_port", "gnmi_port", "asn", "loopback"),
+    *("driver", "management", "bgp_port", "gnmi_port", "asn", "loopback", "anchor"),
 )
 
 
@@ -123,6 +124,8 @@ class Node:
     """The switch's own autonomous system."""
     loopback: HostRoute | None = None
     """The address that the switch announces over all its links."""
+    anchor: FirstAnchor | None = None
+    """The first of a leaf's anchors, such as 10.254.0.7/24: see `aidc.anchors`."""
 
     @property
     def effective_driver(self) -> Driver:
@@ -164,9 +167,6 @@ class Link:
     a_address: InterfaceAddress | None = None
     """Of the port `a`, such as 10.10.0.0/31. At a host, this is the NIC's address."""
     b_address: InterfaceAddress | None = None
-    a_anchor: HostRoute | None = None
-    """An address that the switch at `a` announces over this link only."""
-    b_anchor: HostRoute | None = None
 
     def __post_init__(self) -> None:
         if self.spare:
@@ -186,9 +186,6 @@ class Link:
 
     def address_at(self, port: Port) -> InterfaceAddress | None:
         return self.a_address if port == self.a else self.b_address
-
-    def anchor_at(self, port: Port) -> Address | None:
-        return self.a_anchor if port == self.a else self.b_anchor
 
 
 @dataclass(frozen=True)
@@ -253,11 +250,8 @@ class Topology:
 
     @cached_property
     def addressed_links(self) -> tuple[tuple[int, Link], ...]:
-        """The links that have an address or an anchor, each after its index."""
-        links = enumerate(self.links)
-        return tuple(
-            (i, k) for i, k in links if k.a_address or k.b_address or k.a_anchor or k.b_anchor
-        )
+        """The links that have an address, each after its index."""
+        return tuple((i, k) for i, k in enumerate(self.links) if k.a_address or k.b_address)
 
     @cached_property
     def given_address(self) -> Mapping[Port, Address]:
@@ -275,19 +269,9 @@ class Topology:
         }
 
     @cached_property
-    def anchor(self) -> Mapping[Port, Address]:
-        """By port, the address that its switch announces over that port's link only."""
-        return {
-            port: anchor
-            for _, link in self.addressed_links
-            for port in (link.a, link.b)
-            if (anchor := link.anchor_at(port))
-        }
-
-    @cached_property
     def has_link_addresses(self) -> bool:
         """Whether it describes a network that is numbered already, where aidc assigns nothing."""
-        return any(link.a_address or link.b_address for _, link in self.addressed_links)
+        return bool(self.addressed_links)
 
     @cached_property
     def unaddressed_nics(self) -> tuple[Port, ...]:
@@ -299,7 +283,7 @@ class Topology:
         """Each NIC's IPv4 address: the given one, or else one from its leaf's /24."""
         leaves = {nic: node_of(self.peer(nic)) for nic in self.nics}
         loopbacks = (switch.loopback for switch in self.switches if switch.loopback)
-        return assign_addresses(leaves, self.given_address, chain(loopbacks, self.anchor.values()))
+        return assign_addresses(leaves, self.given_address, loopbacks)
 
     @cached_property
     def port_number(self) -> Mapping[Port, int]:

@@ -81,14 +81,13 @@ def test_what_may_not_be_a_ports_address_is_noted_and_left_out(write, sheet, rem
 
 def test_a_sheet_describes_its_switches(write):
     sheet = (
-        "From,From Mgmt IP,From ASN,From Loopback,From Anchor,To\n"
-        "leaf1,192.0.2.1/24,AS65001,10.9.0.1/32,10.8.0.1,spine1\n"
-        "leaf1,192.0.2.1/24,,,10.8.0.2,spine2\n"
+        "From,From Mgmt IP,From ASN,From Loopback,To\n"
+        "leaf1,192.0.2.1/24,AS65001,10.9.0.1/32,spine1\n"
+        "leaf1,192.0.2.1/24,,,spine2\n"
     )
     topology = load_topology(write(sheet))
     leaf = topology.node["leaf1"]
     assert (leaf.management, leaf.asn, leaf.loopback) == ("192.0.2.1", 65001, "10.9.0.1")
-    assert topology.anchor == {"leaf1:1": "10.8.0.1", "leaf1:2": "10.8.0.2"}
     assert "3: the asn of 'leaf1' is '7' here" in refusal(write(sheet.replace("24,,", "24,7,")))
 
 

@@ -9,11 +9,11 @@ import yaml
 
 from aidc import wire
 from aidc.abilities import Abilities, Matching
-from aidc.anchors import with_anchors
+from aidc.anchors import Anchors, with_anchors
 from aidc.errors import InputError
 from aidc.formats import Overrides, load_topology, open_topology
 from aidc.formats.json_schema import topology_schema
-from aidc.topology import Driver, Link, Topology
+from aidc.topology import Driver, Topology
 from aidc.v1 import topology_pb2
 from tests.support.planning_cases import wired
 from tests.support.reading import notes, refusal
@@ -22,14 +22,15 @@ ROUTED = """\
 nodes:
   - {name: h0, role: host}
   - {name: h1, role: host, addresses: {eth0: 172.16.0.3}}
-  - {name: l0, role: leaf, driver: bgp, management: 192.0.2.1, asn: 65001, loopback: 10.9.0.1/32}
+  - {name: l0, role: leaf, driver: bgp, management: 192.0.2.1, asn: 65001, loopback: 10.9.0.1/32,
+     anchor: 10.8.0.1/24}
   - {name: s0, role: spine, driver: none, management: 192.0.2.2, gnmi_port: 8080}
   - {name: s1, role: spine}
 links:
   - {a: "h0:eth0", b: "l0:1", capacity: 1G, a_address: 172.16.0.1/31, b_address: 172.16.0.0/31}
   - {a: "h1:eth0", b: "l0:2", capacity: 1G}
   - {a: "l0:3", b: "s0:1", capacity: 1G, a_address: 10.0.0.1/30, b_address: 10.0.0.2/30}
-  - {a: "l0:4", b: "s1:1", capacity: 1G, a_anchor: 10.8.0.1}
+  - {a: "l0:4", b: "s1:1", capacity: 1G}
 """
 COMPACT = """\
 capacity: 1G
@@ -39,7 +40,7 @@ sites:
   - {name: a, leaves: 1, hosts_per_leaf: 1, gateways: 1}
   - {name: b, leaves: 1, hosts_per_leaf: 1, gateways: 1, driver: openflow, drivers: {leaf: bgp}}
 """
-ANCHORS = IPv4Network("10.8.0.0/24")
+ANCHORS = IPv4Network("10.8.0.0/16")
 
 
 def drivers(topology):
@@ -51,7 +52,7 @@ def test_a_routed_fabric(write):
     assert topology.address == {"h0:eth0": "172.16.0.1", "h1:eth0": "172.16.0.3"}
     assert topology.given_address["s0:1"] == "10.0.0.2"
     assert topology.link["s0:1"].address_at("s0:1") == "10.0.0.2/30"
-    assert topology.anchor == {"l0:4": "10.8.0.1"}
+    assert Anchors(topology).of("l0") == ["10.8.0.1", "10.8.1.1"]
     assert topology.node["l0"].loopback == "10.9.0.1"
     assert [switch.abilities for switch in topology.switches] == [
         Abilities(Matching.DESTINATION, routes=False, fences=False, failover=False),
@@ -91,7 +92,7 @@ def test_beside_given_addresses_none_is_made_up(write):
         ("192.0.2.2, gnmi_port: 8080", "192.0.2.1", "s0 has the same management address as l0"),
         ("management: 192.0.2.2, ", "", "s0 has a TCP port, but no management address"),
         ("10.9.0.1/32", "10.9.0.1/24", "loopback: expected an IPv4 address"),
-        ("10.0.0.2/30", "10.0.0.5/30", "10: links[2].b_address: the ends are in different subnets"),
+        ("10.0.0.2/30", "10.0.0.5/30", "11: links[2].b_address: the ends are in different subnets"),
         ("10.0.0.2/30", "10.0.0.2/29", "different subnets"),
         ("10.0.0.2/30", "10.0.1.2", "different subnets"),
         ("10.0.0.2/30", "10.0.0.3/30", "a network or broadcast address"),
@@ -99,9 +100,11 @@ def test_beside_given_addresses_none_is_made_up(write):
         ("10.0.0.2/30", "10.0.0.2/33", "such as 10.10.0.0/31"),
         ("172.16.0.3", "172.16.0.1", "172.16.0.1 is given to h1:eth0 and to h0:eth0"),
         ("172.16.0.3", "172.16.0.0", "172.16.0.0 is given to h1:eth0 and to l0:1"),
-        ("10.8.0.1", "10.9.0.1", "to the loopback of l0 and to the anchor of l0:4"),
+        ("10.8.0.1", "10.9.0.1", "to the loopback of l0 and to the anchor of l0"),
         ('"l0:2",', '"l0:2", a_address: 172.16.0.5/31,', "but 172.16.0.3 in the addresses of h1"),
-        ('"l0:2",', '"l0:2", b_anchor: 10.8.0.2,', "only a link between two switches"),
+        ("10.8.0.1/24", "10.8.0.1", "expected an address in a subnet"),
+        ("s1, role: spine", "s1, role: spine, anchor: 10.8.0.2/24", "s1 has no NICs"),
+        ("s1, role: spine", "s1, role: spine, anchor: 10.8.1.2/24", "share one subnet"),
     ],
 )
 def test_mistakes_are_named(write, old, new, message):
@@ -112,7 +115,7 @@ def test_mistakes_are_named(write, old, new, message):
     ("old", "new"),
     [
         ("192.0.2.2", "192.0.2.1"),
-        ("a_anchor: 10.8.0.1", "a_address: 10.9.0.1/32, b_address: 10.9.0.9/32"),
+        ('"s1:1",', '"s1:1", a_address: 10.9.0.1/32, b_address: 10.9.0.9/32,'),
         ('"l0:2",', '"s1:2", b_address: 172.16.0.0,'),
     ],
     ids=["one address with two TCP ports", "borrowed loopbacks", "an anycast gateway"],
@@ -136,33 +139,45 @@ def test_drivers_by_pattern(aidc, write):
 
 def test_show_counts_what_is_given(aidc, write):
     shown = " ".join(aidc.text("topology", "show", write(ROUTED)).split())
-    assert "openflow 1 0 0 0 bgp 1 1 1 1 none 1 1 0 0" in shown
-    assert "2 NICs and 3 switch ports; 1 ports have an anchor" in shown
+    assert "openflow 1 0 0 0 0 bgp 1 1 1 1 1 none 1 1 0 0 0" in shown
+    assert "2 NICs and 3 switch ports" in shown
 
 
-def test_anchors_go_where_a_path_is_chosen_and_stay_when_links_are_added():
-    before = with_anchors(wired("a-h0/a-l0 a-l0/a-s0 a-l0/a-s1*2 a-s0/b-s0"), ANCHORS)
-    facing_up, parallel, across = (
-        {"a-l0:2"},
-        {"a-l0:3", "a-l0:4", "a-s1:1", "a-s1:2"},
-        {"a-s0:2", "b-s0:1"},
-    )
-    assert before.anchor.keys() == facing_up | parallel | across
-    after = with_anchors(
-        replace(before, links=(Link("a-s1:9", "b-s0:9", 1), *before.links)), ANCHORS
-    )
-    assert after.anchor == before.anchor | {"a-s1:9": "10.8.0.8", "b-s0:9": "10.8.0.9"}
+def test_ports_that_may_compete_for_a_leaf_have_different_anchors():
+    topology = wired("a-h0/a-l0 a-h1/a-l1 a-l0/a-s0 a-l1/a-s0*2 a-s0/b-s0*2 b-s0/b-l0 b-h0/b-l0")
+    anchors = Anchors(with_anchors(topology, ANCHORS))
+    assert [anchors.number[port] for port in topology.ports["a-s0"]] == [2, 2, 3, 0, 1]
+    assert anchors.of("a-l1") == ["10.8.0.2", "10.8.1.2", "10.8.2.2", "10.8.3.2"]
+    assert anchors.for_pin("a-s0:5", topology.ports["b-h0"][0]) == "10.8.1.3"
 
 
-def test_export_adds_anchors(aidc, write):
-    links = aidc.json("export", "yaml", write(ROUTED), "--anchors", ANCHORS)["links"]
-    assert [link.get("a_anchor") for link in links] == [None, None, "10.8.0.2", "10.8.0.1"]
+def test_anchors_stay_when_leaves_are_added():
+    topology = wired("a-h0/a-l0 a-h1/a-l1 a-l0/a-s0 a-l1/a-s0")
+    old = (replace(n, anchor="10.8.0.1/28") if n.name == "a-l1" else n for n in topology.nodes)
+    after = with_anchors(replace(topology, nodes=tuple(old)), ANCHORS)
+    assert [after.node[leaf].anchor for leaf in ("a-l0", "a-l1")] == ["10.8.0.2/28", "10.8.0.1/28"]
+
+
+UNANCHORED = ROUTED.replace("anchor: 10.8.0.1/24", "")
 
 
 @pytest.mark.parametrize(
-    ("network", "message"),
-    [("10.8.0.1/32", "0 free addresses, and 1 ports"), ("10.0.0.0/24", "overlaps 10.0.0.1/30")],
+    ("network", "first"), [("10.8.0.0/16", "10.8.0.1/24"), ("10.8.0.0/28", "10.8.0.1/29")]
 )
-def test_anchors_need_a_free_prefix(write, network, message):
+def test_export_adds_anchors(aidc, write, network, first):
+    nodes = aidc.json("export", "yaml", write(UNANCHORED), "--anchors", network)["nodes"]
+    assert [node.get("anchor") for node in nodes] == [None, None, first, None, None]
+
+
+@pytest.mark.parametrize(
+    ("text", "network", "message"),
+    [
+        (UNANCHORED, "10.8.0.0/30", "need a /29, and 10.8.0.0/30 is smaller"),
+        (UNANCHORED, "10.0.0.0/24", "overlap 10.0.0.1/30|10.0.0.1 is given to"),
+        (UNANCHORED, "192.0.2.0/24", "overlap 192.0.2.1 of l0"),
+        (ROUTED, "10.8.0.0/24", "need 10.8.1.0/24, which is not in 10.8.0.0/24"),
+    ],
+)
+def test_anchors_need_a_free_prefix(write, text, network, message):
     with pytest.raises(InputError, match=message):
-        with_anchors(load_topology(write(ROUTED)), IPv4Network(network))
+        with_anchors(load_topology(write(text)), IPv4Network(network))

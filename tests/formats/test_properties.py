@@ -38,7 +38,7 @@ def topologies(draw):
             groups = tuple(draw(st.lists(LABELS, max_size=2)))
             numbers = {"b_address": f"10.8.{len(links)}.1/31"}
             if a in switches:
-                numbers |= {"a_address": f"10.8.{len(links)}.0", "b_anchor": f"10.7.0.{len(links)}"}
+                numbers["a_address"] = f"10.8.{len(links)}.0"
             given = {key: draw(maybe(st.just(value))) for key, value in numbers.items()}
             links.append(Link(*ends, draw(AMOUNTS), *map(draw, optional), groups, **given))
     nodes = []

@@ -45,7 +45,7 @@ def export_yaml(
         typer.Option(
             parser=IPv4Network,
             metavar="PREFIX",
-            help="Give ports that need a BGP anchor, and have none, one out of this.",
+            help="Give BGP anchors out of this to the leaves that have none.",
         ),
     ] = None,
     output: Output = Format.TEXT,

@@ -167,7 +167,7 @@ def _print_inventory(topology: "Topology") -> None:
     """How many switches of each driver have what BGP and gNMI need, and how many ports do."""
     from aidc.topology import Driver
 
-    keys = ["management", "asn", "loopback"]
+    keys = ["management", "asn", "loopback", "anchor"]
     if any(getattr(switch, key) for switch in topology.switches for key in ("driver", *keys)):
         groups = {d: [s for s in topology.switches if s.effective_driver is d] for d in Driver}
         print()
@@ -182,7 +182,4 @@ def _print_inventory(topology: "Topology") -> None:
     if topology.addressed_links:
         nics = len(topology.nics) - len(topology.unaddressed_nics)
         ports = len(topology.given_address) - nics
-        print(
-            f"\nAddresses are given for {nics:,} NICs and {ports:,} switch ports;"
-            f" {len(topology.anchor):,} ports have an anchor."
-        )
+        print(f"\nAddresses are given for {nics:,} NICs and {ports:,} switch ports.")

@@ -47,7 +47,7 @@ class Cable:
     delay: str = ""
     up: bool = True
     addresses: dict[str, str] | None = None
-    """As written, by a link's keys: `a_address`, `b_address`, `a_anchor` and `b_anchor`."""
+    """As written, by a link's keys: `a_address` and `b_address`."""
 
 
 @dataclass

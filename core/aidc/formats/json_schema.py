@@ -54,6 +54,7 @@ _FIELD_TYPES: dict[object, Schema] = {
     fields.Address: {"type": "string", "format": "ipv4"},
     addressing.InterfaceAddress: _ipv4("(/[0-9.]+)?", "10.10.0.0/31"),
     addressing.HostRoute: _ipv4("(/32)?", "10.255.0.1"),
+    addressing.FirstAnchor: _ipv4("/[0-9.]+", "10.254.0.7/24"),
     addressing.Asn: {"type": "integer", "minimum": 1, "maximum": 2**32 - 2},
     addressing.TcpPort: {"type": "integer", "minimum": 1, "maximum": 2**16 - 1},
     fields.Hosts: {"type": ["string", "array"], "items": _TEXT, "examples": ["a-h[0-63]"]},

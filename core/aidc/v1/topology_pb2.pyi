@@ -137,6 +137,7 @@ class Node(_message.Message):
     GNMI_PORT_FIELD_NUMBER: _builtins.int
     ASN_FIELD_NUMBER: _builtins.int
     LOOPBACK_FIELD_NUMBER: _builtins.int
+    ANCHOR_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     role: Global___Role.ValueType
     site: _builtins.str
@@ -160,6 +161,10 @@ class Node(_message.Message):
     """Switches only. The switch's own autonomous system."""
     loopback: _builtins.str
     """Switches only. The IPv4 address that it announces over all its links."""
+    anchor: _builtins.str
+    """Switches with NICs only. The first of the addresses that it announces for BGP pins to name as
+    their next hop, with the length of the subnet that all first anchors share: "10.254.0.7/24".
+    """
     @_builtins.property
     def addresses(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """Hosts only. IPv4 addresses by NIC label, such as "eth0". Default: assigned from 10.0.0.0/8."""
@@ -181,10 +186,11 @@ class Node(_message.Message):
         gnmi_port: _builtins.int | None = ...,
         asn: _builtins.int | None = ...,
         loopback: _builtins.str = ...,
+        anchor: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_asn", b"_asn", "_bgp_port", b"_bgp_port", "_buffer_bytes", b"_buffer_bytes", "_dpid", b"_dpid", "_gnmi_port", b"_gnmi_port", "_gpus", b"_gpus", "_max_rules", b"_max_rules", "asn", b"asn", "bgp_port", b"bgp_port", "buffer_bytes", b"buffer_bytes", "dpid", b"dpid", "gnmi_port", b"gnmi_port", "gpus", b"gpus", "max_rules", b"max_rules"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_asn", b"_asn", "_bgp_port", b"_bgp_port", "_buffer_bytes", b"_buffer_bytes", "_dpid", b"_dpid", "_gnmi_port", b"_gnmi_port", "_gpus", b"_gpus", "_max_rules", b"_max_rules", "addresses", b"addresses", "asn", b"asn", "bgp_port", b"bgp_port", "buffer_bytes", b"buffer_bytes", "dpid", b"dpid", "driver", b"driver", "gnmi_port", b"gnmi_port", "gpus", b"gpus", "loopback", b"loopback", "management", b"management", "max_rules", b"max_rules", "name", b"name", "role", b"role", "site", b"site"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_asn", b"_asn", "_bgp_port", b"_bgp_port", "_buffer_bytes", b"_buffer_bytes", "_dpid", b"_dpid", "_gnmi_port", b"_gnmi_port", "_gpus", b"_gpus", "_max_rules", b"_max_rules", "addresses", b"addresses", "anchor", b"anchor", "asn", b"asn", "bgp_port", b"bgp_port", "buffer_bytes", b"buffer_bytes", "dpid", b"dpid", "driver", b"driver", "gnmi_port", b"gnmi_port", "gpus", b"gpus", "loopback", b"loopback", "management", b"management", "max_rules", b"max_rules", "name", b"name", "role", b"role", "site", b"site"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__asn: _TypeAlias = _typing.Literal["asn"]  # noqa: Y015
     _WhichOneofArgType__asn: _TypeAlias = _typing.Literal["_asn", b"_asn"]  # noqa: Y015
@@ -234,8 +240,6 @@ class Link(_message.Message):
     SPARE_FIELD_NUMBER: _builtins.int
     A_ADDRESS_FIELD_NUMBER: _builtins.int
     B_ADDRESS_FIELD_NUMBER: _builtins.int
-    A_ANCHOR_FIELD_NUMBER: _builtins.int
-    B_ANCHOR_FIELD_NUMBER: _builtins.int
     a: _builtins.str
     """The port at each end, as "node:port"."""
     b: _builtins.str
@@ -253,9 +257,6 @@ class Link(_message.Message):
     a_address: _builtins.str
     """The address of the port at each end, such as "10.10.0.0/31". At a host, it is the NIC's."""
     b_address: _builtins.str
-    a_anchor: _builtins.str
-    """The IPv4 address that the switch at each end announces over this link only."""
-    b_anchor: _builtins.str
     @_builtins.property
     def risk_groups(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Links that share a group, such as a duct, can fail together."""
@@ -274,12 +275,10 @@ class Link(_message.Message):
         spare: _builtins.bool = ...,
         a_address: _builtins.str = ...,
         b_address: _builtins.str = ...,
-        a_anchor: _builtins.str = ...,
-        b_anchor: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_delay_seconds", b"_delay_seconds", "_length_metres", b"_length_metres", "_pfc", b"_pfc", "_up", b"_up", "delay_seconds", b"delay_seconds", "length_metres", b"length_metres", "pfc", b"pfc", "up", b"up"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_delay_seconds", b"_delay_seconds", "_length_metres", b"_length_metres", "_pfc", b"_pfc", "_up", b"_up", "a", b"a", "a_address", b"a_address", "a_anchor", b"a_anchor", "b", b"b", "b_address", b"b_address", "b_anchor", b"b_anchor", "capacity_bps", b"capacity_bps", "delay_seconds", b"delay_seconds", "length_metres", b"length_metres", "pfc", b"pfc", "risk_groups", b"risk_groups", "spare", b"spare", "up", b"up"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_delay_seconds", b"_delay_seconds", "_length_metres", b"_length_metres", "_pfc", b"_pfc", "_up", b"_up", "a", b"a", "a_address", b"a_address", "b", b"b", "b_address", b"b_address", "capacity_bps", b"capacity_bps", "delay_seconds", b"delay_seconds", "length_metres", b"length_metres", "pfc", b"pfc", "risk_groups", b"risk_groups", "spare", b"spare", "up", b"up"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__delay_seconds: _TypeAlias = _typing.Literal["delay_seconds"]  # noqa: Y015
     _WhichOneofArgType__delay_seconds: _TypeAlias = _typing.Literal["_delay_seconds", b"_delay_seconds"]  # noqa: Y015

@@ -30,7 +30,7 @@ class Addresses:
         cables = self._cabling.cables
         found = {
             index: {
-                key: self._address(cable.place, text, _PARSERS[key.rpartition("_")[2]])
+                key: self._address(cable.place, text, addressing.interface_address)
                 for key, text in cable.addresses.items()
             }
             for index, cable in enumerate(cables)
@@ -94,6 +94,3 @@ class Addresses:
 def _host(text: str) -> str:
     """The address alone. Inventories write a management address with its network's length."""
     return addressing.without_length(addressing.interface_address(text))
-
-
-_PARSERS = {"address": addressing.interface_address, "anchor": addressing.host_route}

@@ -19,7 +19,7 @@ _SIDES = {
 _OWNERS = ("device", "node", "host", "server", "switch", "hca", "nic")
 _PLACES = ("leaf", "port", "interface", "link", "p2p")
 _IP_WORDS = ("ip", "ipv4", "ipaddress", "ipv4address", "ipaddr", "address")
-_OF_PORT, _OF_DEVICE = ("address", "anchor"), ("management", "loopback", "asn")
+_OF_PORT, _OF_DEVICE = ("address",), ("management", "loopback", "asn")
 _PARTS = {
     "device": "device devicename node nodename host hostname server switch switchname system"
     " endpoint",
@@ -31,7 +31,6 @@ _PARTS = {
     "site": " ".join(SITE_KEYS),
     "role": "role devicerole function",
     "address": " ".join(map("".join, product(("", *_OWNERS, *_PLACES), _IP_WORDS))),
-    "anchor": "anchor anchorip",
     "management": " ".join(map("".join, product(("mgmt", "management", "oob"), ("", *_IP_WORDS)))),
     "loopback": " ".join(map("".join, product(("loopback", "loopback0", "lo0"), ("", *_IP_WORDS)))),
     "asn": "asn as bgpasn bgpas",
