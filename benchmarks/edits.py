@@ -20,9 +20,9 @@ import yaml
 from aidc import schema
 from aidc.formats import compact, load_job
 from aidc.v1 import job_pb2, topology_pb2
-from aidc_controller.forwarding.fences import NOBODY
 from aidc_controller.planning.edits import Edit
 from aidc_controller.planning.engine import Engine
+from aidc_controller.planning.fabric import DEFAULT_SETTINGS
 from aidc_controller.southbound.backend import compare
 from aidc_controller.southbound.openflow.backend import OpenFlowBackend
 from aidc_controller.state.stored import State, pack, writes
@@ -121,7 +121,7 @@ def main(pods=None):
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
     print(f"{len(state.plan().flows):,} flows; peak memory {peak:,.0f} MB", flush=True)
     del engine, switches, outcome
-    _, restart = timed((standby := Engine()).follow, before, NOBODY)
+    _, restart = timed((standby := Engine()).follow, before, DEFAULT_SETTINGS)
     _, handing_over = timed(lambda: Switches().follow(standby.load(state)))
     print(f"{'read the state afresh':26}{restart:6.2f} s")
     print(f"{'take over, one edit behind':26}{handing_over:6.2f} s")

@@ -17,7 +17,7 @@ from pathlib import Path
 from os_ken.ofproto.ofproto_v1_3 import OFPFC_ADD
 
 from aidc.abilities import Abilities
-from aidc.topology import node_of
+from aidc.topology import Driver, node_of
 from aidc_controller.forwarding.compiler import Compiler
 from aidc_controller.forwarding.intent import IntentChange, Pin
 from aidc_controller.southbound.openflow import codec
@@ -65,7 +65,7 @@ class Installer:
 
     def __init__(self, backend):
         self._progress = asyncio.Event()
-        self.reconciler = Reconciler(lambda _: backend, self._progress.set)
+        self.reconciler = Reconciler({Driver.OPENFLOW: backend}, self._progress.set)
         self.reconciler.replace(0, backend.intents)
         self.connected, self.disconnected = self.reconciler.connect, self.reconciler.disconnect
 

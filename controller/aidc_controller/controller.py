@@ -1,7 +1,9 @@
 """Builds the parts of a controller, gives each what it needs, and runs them."""
 
 import asyncio
+from collections.abc import Mapping
 
+from aidc.topology import Driver
 from aidc_controller.agents.sessions import Agents
 from aidc_controller.events import EventLog
 from aidc_controller.forwarding.fences import NOBODY, Tenants
@@ -12,9 +14,11 @@ from aidc_controller.operations.drains import Drains
 from aidc_controller.optical.driver import CommandDriver, OpticalDriver
 from aidc_controller.optical.wavelengths import HOLD_SECONDS, Wavelengths
 from aidc_controller.planning.asking import QuestionQueue
+from aidc_controller.planning.fabric import SwitchSettings
 from aidc_controller.planning.reports import SwitchReports
 from aidc_controller.planning.rollout import Rollout
 from aidc_controller.planning.writer import Writer
+from aidc_controller.southbound.backend import Backend
 from aidc_controller.southbound.openflow.backend import OpenFlowBackend
 from aidc_controller.southbound.openflow.observer import OpenFlowObservers
 from aidc_controller.southbound.reconciler import Reconciler
@@ -34,6 +38,7 @@ class Controller:
         self,
         store: Store,
         *,
+        backends: Mapping[Driver, Backend] | None = None,
         observe_only: bool = False,
         isolated: Tenants = NOBODY,
         model_fabric: bool = False,
@@ -44,11 +49,14 @@ class Controller:
         progress = Notifier()
         self.events = events = EventLog()
         self.revisions = revisions = Revisions()
-        backend = OpenFlowBackend()
+        backends = backends or {Driver.OPENFLOW: OpenFlowBackend()}
+        abilities = {driver: backend.abilities for driver, backend in backends.items()}
         self.reconciler = reconciler = Reconciler(
-            lambda _: backend, progress.notify, observe_only=observe_only
+            backends, progress.notify, observe_only=observe_only
         )
-        self.writer = writer = Writer(store, revisions, reconciler, events, isolated)
+        self.writer = writer = Writer(
+            store, revisions, reconciler, events, SwitchSettings(isolated, abilities)
+        )
         self.questions = QuestionQueue()
         self.reports = SwitchReports(writer, reconciler, progress)
         self.rollout = rollout = Rollout(revisions, reconciler, self.reports, progress)

@@ -33,6 +33,11 @@ class PlannedFlow:
     it, on whichever way it comes there."""
 
     @property
+    def steered_ports(self) -> tuple[Port, ...]:
+        """The switches' ports that the plan names for it. Only their switches hold pins for it."""
+        return self.path[1:] + (self.whole_path or ())[1:] + (self.pinned_ports or ())
+
+    @property
     def current_path(self) -> tuple[Port, ...]:
         """The path that packets take now: a split takes effect once its source port is known."""
         return self.whole_path if self.whole_path and self.source_port is None else self.path

@@ -6,7 +6,7 @@ import pytest
 
 from aidc.plan import Plan, Summary
 from aidc.status import SwitchState
-from aidc.topology import node_of
+from aidc.topology import Driver, node_of
 from aidc_controller.forwarding.compilation import compile_intents
 from aidc_controller.forwarding.intent import IntentChange, Pin
 from aidc_controller.southbound import reconciler as module
@@ -38,7 +38,7 @@ class Switch(DestinationSwitch):
 class Bench:
     def __init__(self, topology):
         self.log, self.progress, backend = [], asyncio.Event(), DestinationBackend()
-        self.reconciler = module.Reconciler(lambda _: backend, self.progress.set)
+        self.reconciler = module.Reconciler({Driver.OPENFLOW: backend}, self.progress.set)
         self.switches = {node.name: Switch(node.name, self.log) for node in topology.switches}
         self.intents = compile_intents(topology, Plan(Summary()))
         self.reconciler.replace(0, self.intents)

@@ -9,7 +9,7 @@ import pytest
 
 from aidc.operations import Drain, DrainStage, Operations
 from aidc.status import ControllerError
-from aidc.topology import Topology, node_of
+from aidc.topology import Driver, Topology, node_of
 from aidc.v1 import job_pb2, topology_pb2
 from aidc_controller.forwarding.compiler import DETOUR_DSCPS, Compiler
 from aidc_controller.planning.edits import Edit
@@ -36,7 +36,7 @@ class Bench:
         self.topology, self.random, self.revision = topology, random, 0
         self.engine, self.progress = Engine(), asyncio.Event()
         backend = OpenFlowBackend()
-        self.reconciler = Reconciler(lambda _: backend, self.progress.set)
+        self.reconciler = Reconciler({Driver.OPENFLOW: backend}, self.progress.set)
         self.switches = {node.name: Switch(node.datapath_id, self) for node in topology.switches}
         self.steps = []
 

@@ -14,9 +14,9 @@ from aidc.status import Reason
 from aidc.telemetry_client import TelemetryClient
 from aidc.v1 import job_pb2, plan_pb2, topology_pb2
 from aidc_controller.embedded import EmbeddedController
-from aidc_controller.forwarding.fences import NOBODY
 from aidc_controller.planning.edits import Edit
 from aidc_controller.planning.engine import Engine
+from aidc_controller.planning.fabric import DEFAULT_SETTINGS
 from aidc_controller.state.backup import backup_of
 from aidc_controller.state.pages import UnreadablePlanError, overview_of, shares
 from aidc_controller.state.stored import State, check_readable, pack, restore, writes
@@ -82,7 +82,7 @@ def test_the_plan_is_made_again_and_readable_paths_stay(rows, damage):
     state = restore({key: row for key, row in (rows | changes).items() if row is not None})
     with pytest.raises(UnreadablePlanError):
         engine.load(state)
-    after, lost, _ = engine.recover(state, NOBODY)
+    after, lost, _ = engine.recover(state, DEFAULT_SETTINGS)
     assert lost == (("copy",) if PAGE in changes else ())
     assert engine.load(after).revision == whole.revision + 1
     assert after.jobs["back"].pages == whole.jobs["back"].pages
@@ -102,7 +102,7 @@ def test_stored_ceilings_that_overfill_a_link_are_made_again():
         rows[page] = with_flow(rows[page], ceiling_bps=400e9)
     with pytest.raises(UnreadablePlanError, match="ceilings fill b-l0:1"):
         engine.load(restore(rows))
-    after, lost = engine.recover(restore(rows), NOBODY)
+    after, lost = engine.recover(restore(rows), DEFAULT_SETTINGS)
     assert (engine.load(after).revision, lost) == (state.revision + 1, ())
     assert after.plan().flows == state.plan().flows
 
@@ -113,7 +113,7 @@ def test_stored_ceilings_that_overfill_a_link_are_made_again():
 )
 def test_what_users_gave_cannot_be_made_again(rows, key, message):
     with refused(Reason.STORE_FAILED, f"damaged: its row '{key}'.*aidc restore"):
-        Engine().recover(restore(rows | {key: message.SerializeToString()}), NOBODY)
+        Engine().recover(restore(rows | {key: message.SerializeToString()}), DEFAULT_SETTINGS)
 
 
 def test_a_restart_replans_once_and_leaves_out_damaged_history(rows, tmp_path, caplog):

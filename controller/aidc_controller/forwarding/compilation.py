@@ -45,7 +45,7 @@ class Stale(NamedTuple):
         pins = set(rewired)
         for flow in flows:
             if unsure := towards.get(node_of(flow.path[-1])):
-                pins |= unsure.intersection(map(node_of, flow.path + (flow.whole_path or ())))
+                pins |= unsure.intersection(map(node_of, flow.steered_ports))
         return cls(rewired.union(*towards.values()), pins)
 
 
@@ -59,8 +59,9 @@ def recompiled(
         new[name] = new[name]._replace(routes=compiler.default_routes(routes, name))
 
     avoids = {port for name in stale.pins for port in topology.ports[name]}.isdisjoint
-    flows = [f for f in flows if not avoids(f.path) or (f.whole_path and not avoids(f.whole_path))]
-    planned, watches = pins_at(stale.pins, routes, flows), _watches(compiler, flows, stale.pins)
+    flows = [f for f in flows if not avoids(f.steered_ports)]
+    planned = pins_at(stale.pins, routes, flows, compiler.abilities)
+    watches = _watches(compiler, flows, stale.pins)
     for name in stale.pins:
         pins = compiler.pins(routes, name, planned.get(name, ()))
         room = max(topology.node[name].rule_budget - len(pins), 0)
@@ -82,6 +83,9 @@ def _watches(
     for flow in flows:
         if flow.queue_pair is not None and flow.source_port is None:
             first_hop = node_of(flow.path[1])
-            if first_hop in switches and compiler.can(first_hop).matching is Matching.SOURCE_PORT:
+            if (
+                first_hop in switches
+                and compiler.abilities[first_hop].matching is Matching.SOURCE_PORT
+            ):
                 found[first_hop][Watch(address[flow.src], address[flow.dst])] = None
     return found

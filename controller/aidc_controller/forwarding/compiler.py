@@ -52,8 +52,9 @@ class Compiler:
         isolated: Tenants = NOBODY,
         abilities: Mapping[str, Abilities] | None = None,
     ) -> None:
-        """`abilities` is by switch. One that is left out can do everything."""
-        self.topology, self.abilities = topology, abilities or {}
+        """`abilities` is by switch. One that is left out has those of its driver."""
+        self.topology = topology
+        self.abilities = {s.name: s.abilities for s in topology.switches} | dict(abilities or {})
         address = {nic: address_number(text) for nic, text in topology.address.items()}
         self.fences = Fences(isolated, address)
         first_hops = [node_of(topology.peer(nic)) for nic in topology.nics]
@@ -65,12 +66,9 @@ class Compiler:
         for block in self._blocks:
             self._own_prefixes[first_hops[block.nic]] += prefixes(block.start, block.end)
 
-    def can(self, switch: str) -> Abilities:
-        return self.abilities.get(switch) or Abilities()
-
     def fixed_part(self, switch: str) -> Intent:
         """The part of a switch's Intent that no job, drain or failure changes."""
-        topology, can = self.topology, self.can(switch)
+        topology, can = self.topology, self.abilities[switch]
         ports = {port: _interface(topology, port) for port in topology.ports[switch]}
         intent = Intent(Switch(topology.node[switch], ports, tuple(self._own_prefixes[switch])))
         if can.fences:
@@ -84,12 +82,12 @@ class Compiler:
 
     def default_routes(self, routes: Routes, switch: str) -> tuple[Route, ...]:
         """The routes that carry all traffic which no pin matches."""
-        if not self.can(switch).routes:
+        if not self.abilities[switch].routes:
             return ()
         graph, here = routes.graph, routes.graph.number[switch]
         arcs, taken = routes.choices(here, self._block_nics)
         at_risk = np.full(len(self._blocks), NO_EXIT)
-        for first, last, hops in self._runs(arcs, taken) if self.can(switch).failover else ():
+        for first, last, hops in self._runs(arcs, taken) if self.abilities[switch].failover else ():
             if self._detours.fail_together(hops):
                 at_risk[first : last + 1] = hops[0]
         exits = self._exits(here, at_risk, self._block_nics, graph)
@@ -109,7 +107,7 @@ class Compiler:
 
         # A fixed order makes equal plans give equal Intents.
         pins = sorted(pins, key=lambda pin: (pin.dst, pin.src or "", pin.source_port or 0))
-        if not pins or not self.can(switch).failover:
+        if not pins or not self.abilities[switch].failover:
             return tuple(completed(pin, (), None) for pin in pins)
 
         graph, here = routes.graph, routes.graph.number[switch]

@@ -40,6 +40,8 @@ class Operator:
         self._writer.state.require_topology()
         if switch not in (switches := self._reconciler.switches):
             cause = f"no switch is named {switch!r:.260}{suggestion(switch, switches)}"
+            if switch in self._writer.revisions.current.topology.node:
+                cause = f"{switch} is not a switch that this controller steers: see its driver"
             raise InputError.at("switch", cause=cause)
         return switches[switch].intent
 

@@ -11,10 +11,9 @@ from functools import partial
 
 from aidc.operations import DrainStage, Operations
 from aidc.plan import Plan
-from aidc_controller.forwarding.fences import NOBODY, Tenants
 from aidc_controller.planning.comparing import admit, count_moved_flows, is_better
 from aidc_controller.planning.edits import Edit, NotLoadedError, Outcome
-from aidc_controller.planning.fabric import LiveFabric
+from aidc_controller.planning.fabric import DEFAULT_SETTINGS, LiveFabric, SwitchSettings
 from aidc_controller.planning.jobs import Jobs, edited_jobs, refenced, traffic_of
 from aidc_controller.planning.rates import check_stored_ceilings, no_faster_than
 from aidc_controller.planning.recovery import Recovery, recovered
@@ -42,23 +41,23 @@ class Engine:
     """Holds the current revision in decoded form, so that an edit costs little beyond its plan."""
 
     def __init__(self) -> None:
-        self._planner, self._isolated = Planner(), NOBODY
+        self._planner, self._settings = Planner(), DEFAULT_SETTINGS
         self._current = self._proposed = Snapshot()
 
-    def follow(self, state: State, isolated: Tenants) -> None:
+    def follow(self, state: State, settings: SwitchSettings) -> None:
         """Decode a state. That costs little if it is much like the last one, as on a standby."""
         old, self._current, self._proposed = self._current, Snapshot(), Snapshot()
-        if not (old.fabric and old.fabric.source == state.topology and isolated == self._isolated):
+        if not (old.fabric and old.fabric.source == state.topology and settings == self._settings):
             old = Snapshot()
-        self._isolated = isolated
+        self._settings = settings
         if state.topology:
-            fabric = old.fabric.as_in(state) if old.fabric else LiveFabric.of(state, isolated)
+            fabric = old.fabric.as_in(state) if old.fabric else LiveFabric.of(state, settings)
             _warm_up_for(fabric)
             self._current = self._proposed = decoded(state, fabric, old)
 
-    def load(self, state: State, isolated: Tenants = NOBODY) -> Outcome | None:
+    def load(self, state: State, settings: SwitchSettings = DEFAULT_SETTINGS) -> Outcome | None:
         """Start from a state. The outcome has all Intents, and the jobs whose fences changed."""
-        self.follow(state, isolated)
+        self.follow(state, settings)
         if not (loaded := self._current).fabric:
             return None
         check_stored_ceilings(loaded.plan, loaded.fabric.declared)
@@ -72,9 +71,9 @@ class Engine:
             {},
         )
 
-    def recover(self, state: State, isolated: Tenants) -> Recovery:
+    def recover(self, state: State, settings: SwitchSettings) -> Recovery:
         """Plan the jobs of a state that `load` could not read."""
-        return recovered(state, isolated, self._plan)
+        return recovered(state, settings, self._plan)
 
     def propose(self, revision: int, edit: Edit) -> Outcome | None:
         """Plan the revision that follows from an edit, or return None if it changes nothing."""
@@ -82,7 +81,7 @@ class Engine:
             self._current = self._proposed
         if (old := self._current).revision != revision:
             raise NotLoadedError
-        fabric, operations = _edited_fabric(old, edit, self._isolated)
+        fabric, operations = _edited_fabric(old, edit, self._settings)
         _warm_up_for(fabric)
         jobs = edited_jobs(old.jobs, old.plan, fabric, edit, revision + 1)
         is_same = fabric is old.fabric and jobs is old.jobs and operations == old.operations
@@ -124,7 +123,12 @@ class Engine:
 
     def _plan(self, fabric: LiveFabric, jobs: Jobs, previous: Plan | None) -> Plan:
         return self._planner.plan(
-            fabric.live, traffic_of(jobs), previous=previous, time_limit=TIME_LIMIT_SECONDS
+            fabric.live,
+            traffic_of(jobs),
+            previous=previous,
+            time_limit=TIME_LIMIT_SECONDS,
+            abilities=fabric.compiler.abilities,
+            undrained=fabric.undrained,
         )
 
 
@@ -133,9 +137,11 @@ def _warm_up_for(fabric: LiveFabric) -> None:
         warm_up()
 
 
-def _edited_fabric(old: Snapshot, edit: Edit, isolated: Tenants) -> tuple[LiveFabric, Operations]:
+def _edited_fabric(
+    old: Snapshot, edit: Edit, settings: SwitchSettings
+) -> tuple[LiveFabric, Operations]:
     """Apply an edit to the links. If it touches none, `old.fabric` itself is returned."""
-    fabric = LiveFabric.declared_by(edit.topology, isolated) if edit.topology else old.fabric
+    fabric = LiveFabric.declared_by(edit.topology, settings) if edit.topology else old.fabric
     assert fabric
     if edit.down_ports is not None:
         fabric = fabric.with_down(edit.down_ports)

@@ -5,25 +5,45 @@ the same one. No drain ever parts two NICs: one that would is refused, or if fai
 suspended.
 """
 
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
+from aidc.abilities import Abilities
 from aidc.errors import InputError, suggestion
 from aidc.fields import Port
 from aidc.operations import OPTICAL, Drain, DrainStage, Operations, SpareNic
 from aidc.status import ControllerError, Reason
-from aidc.topology import Role, Topology, node_of
+from aidc.topology import Driver, Role, Topology, node_of
 from aidc.v1 import topology_pb2
 from aidc_controller.forwarding.compiler import Compiler
-from aidc_controller.forwarding.fences import NOBODY, Tenants
+from aidc_controller.forwarding.fences import Tenants
 from aidc_controller.state.stored import State, unpack
 from aidc_te.detours import spare_nics
 from aidc_te.routing import NO_ROUTE, Routes
 
 _AWAY = (DrainStage.MOVING, DrainStage.DRAINED)
+
+
+@dataclass(frozen=True)
+class SwitchSettings:
+    """What the controller's own configuration, and not its state, says about the switches."""
+
+    isolated: Tenants = field(default_factory=dict)
+    abilities: Mapping[Driver, Abilities] = field(
+        default_factory=lambda: {driver: driver.abilities for driver in Driver}
+    )
+    """Those of each driver's backend. A switch whose driver has no backend is told nothing."""
+
+    def compiler(self, topology: Topology) -> Compiler:
+        of_driver, nothing = self.abilities.get, Driver.NONE.abilities
+        abilities = {s.name: of_driver(s.effective_driver, nothing) for s in topology.switches}
+        return Compiler(topology, self.isolated, abilities)
+
+
+DEFAULT_SETTINGS = SwitchSettings()
 
 
 @dataclass(frozen=True)
@@ -39,14 +59,16 @@ class LiveFabric:
     lit_ports: frozenset[Port] = frozenset()
 
     @classmethod
-    def declared_by(cls, topology: bytes, isolated: Tenants = NOBODY) -> "LiveFabric":
+    def declared_by(
+        cls, topology: bytes, settings: SwitchSettings = DEFAULT_SETTINGS
+    ) -> "LiveFabric":
         declared = unpack(topology, topology_pb2.Topology, Topology)
         # To the switches, a dark wavelength is a link that happens to be down.
-        return cls(topology, declared, Compiler(declared.with_lit(), isolated))
+        return cls(topology, declared, settings.compiler(declared.with_lit()))
 
     @classmethod
-    def of(cls, state: State, isolated: Tenants = NOBODY) -> "LiveFabric":
-        return cls.declared_by(state.topology, isolated).as_in(state)
+    def of(cls, state: State, settings: SwitchSettings = DEFAULT_SETTINGS) -> "LiveFabric":
+        return cls.declared_by(state.topology, settings).as_in(state)
 
     def as_in(self, state: State) -> "LiveFabric":
         """With the links that are down, lit and drained in a state of the same topology."""
@@ -60,8 +82,13 @@ class LiveFabric:
         return lit.with_links_down(ports) if ports else lit
 
     @cached_property
+    def undrained(self) -> Topology | None:
+        """What a routing protocol sees, which knows of no drain. None if nothing is drained."""
+        return self._without(()).live if self.drained_ports else None
+
+    @cached_property
     def routes(self) -> Routes:
-        return Routes(self.live)
+        return Routes(self.live, self.undrained)
 
     @cached_property
     def spare_nics(self) -> tuple[SpareNic, ...]:

@@ -37,7 +37,13 @@ def try_jobs(state: State, specs: Sequence[bytes]) -> bytes:
             raise InputError(*under) from None
     traffic = traffic_of(stored_jobs(state, fabric) | tried)
     previous = from_message(state.plan(), Plan) if state.jobs else None
-    made = planning.plan(fabric.live, traffic, previous=previous, time_limit=TIME_LIMIT_SECONDS)
+    made = planning.plan(
+        fabric.live,
+        traffic,
+        previous=previous,
+        time_limit=TIME_LIMIT_SECONDS,
+        undrained=fabric.undrained,
+    )
     return pack(made, plan_pb2.Plan)
 
 

@@ -11,8 +11,7 @@ from typing import NamedTuple
 
 from aidc.errors import InputError
 from aidc.plan import Plan, PlannedFlow, Summary
-from aidc_controller.forwarding.fences import Tenants
-from aidc_controller.planning.fabric import LiveFabric
+from aidc_controller.planning.fabric import LiveFabric, SwitchSettings
 from aidc_controller.planning.jobs import Jobs, expand_job
 from aidc_controller.planning.snapshot import Snapshot, changed_records
 from aidc_controller.state.pages import (
@@ -37,12 +36,12 @@ class Recovery(NamedTuple):
 
 
 def recovered(
-    state: State, isolated: Tenants, plan: Callable[[LiveFabric, Jobs, Plan], Plan]
+    state: State, settings: SwitchSettings, plan: Callable[[LiveFabric, Jobs, Plan], Plan]
 ) -> Recovery:
     """Plan a state's jobs again. Raises DamagedStoreError if they cannot be read either."""
     state, clamped = in_range(state, etag=str(state.revision + 1))
     with _reading("topology"):
-        fabric = LiveFabric.of(state, isolated)
+        fabric = LiveFabric.of(state, settings)
     jobs, lost = {}, set(state.jobs)
     known_flows: list[PlannedFlow] = []
     for name in oldest_first(state.jobs):

@@ -73,7 +73,7 @@ def changed_intents(old: Snapshot, new: Snapshot) -> dict[str, IntentChange]:
     compiler = new.fabric.compiler
     changed = changes(old.intents, new.intents) if compiler is old.fabric.compiler else {}
     for name, ports in lossy_ports(old.fabric.routes.graph, new.fabric.routes.graph).items():
-        if compiler.can(name).routes:
+        if compiler.abilities[name].routes:
             changed[name] = changed.get(name, IntentChange())._replace(lossy_ports=ports)
     return changed
 

@@ -18,9 +18,9 @@ from typing import NamedTuple, NoReturn
 
 from aidc.errors import AidcError, InputError
 from aidc_controller.events import EventLog
-from aidc_controller.forwarding.fences import Tenants
 from aidc_controller.planning.edits import Edit, NotLoadedError, Outcome
 from aidc_controller.planning.engine import Engine
+from aidc_controller.planning.fabric import SwitchSettings
 from aidc_controller.planning.requests import JobRequest, Request, Result
 from aidc_controller.planning.worker import Worker
 from aidc_controller.southbound.reconciler import Reconciler
@@ -56,12 +56,12 @@ class Writer:
         revisions: Revisions,
         reconciler: Reconciler,
         events: EventLog,
-        isolated: Tenants,
+        settings: SwitchSettings,
     ) -> None:
         self.revisions, self._events = revisions, events
         self._recovery: tuple[str, tuple[str, ...], list[str]] | None = None
         """Why `load` had to plan again, the jobs whose paths were lost, and what it clamped."""
-        self._store, self._reconciler, self._isolated = store, reconciler, isolated
+        self._store, self._reconciler, self._settings = store, reconciler, settings
         self.kept: dict[str, bytes] = {}
         """What had been given to `keep`, as `load` found it."""
         self._store_thread = ThreadPoolExecutor(1, "store")
@@ -75,7 +75,7 @@ class Writer:
 
     async def follow(self, stored: Mapping[str, bytes]) -> None:
         """Have the planner take up what another controller stored, so that `load` is quick."""
-        await self._worker.call_engine(Engine.follow, _state_in(stored), self._isolated)
+        await self._worker.call_engine(Engine.follow, _state_in(stored), self._settings)
 
     async def load(self) -> None:
         stored = await asyncio.wrap_future(self._store_thread.submit(self._store.load))
@@ -83,12 +83,12 @@ class Writer:
         if not (state := _state_in(stored)).topology:
             log.info("the store is empty: starting with no topology and no jobs")
         try:
-            outcome = await self._worker.call_engine(Engine.load, state, self._isolated)
+            outcome = await self._worker.call_engine(Engine.load, state, self._settings)
         except (UnreadablePlanError, InputError) as error:
-            recovery = await self._worker.call_engine(Engine.recover, state, self._isolated)
+            recovery = await self._worker.call_engine(Engine.recover, state, self._settings)
             await self._commit(state, recovery.state)
             state, self._recovery = recovery.state, (str(error), recovery.jobs, recovery.clamped)
-            outcome = await self._worker.call_engine(Engine.load, state, self._isolated)
+            outcome = await self._worker.call_engine(Engine.load, state, self._settings)
         if outcome:
             self._put_in_force(state.with_jobs(outcome.jobs), outcome)
 
@@ -197,7 +197,7 @@ class Writer:
         try:
             return await self._worker.call_engine(Engine.propose, self.state.revision, edit)
         except NotLoadedError:
-            await self._worker.call_engine(Engine.follow, self.state, self._isolated)
+            await self._worker.call_engine(Engine.follow, self.state, self._settings)
             return await self._worker.call_engine(Engine.propose, self.state.revision, edit)
 
 

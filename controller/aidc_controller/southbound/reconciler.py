@@ -20,7 +20,7 @@ from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from aidc.status import SwitchState, SwitchStatus
-from aidc.topology import Node
+from aidc.topology import Driver
 from aidc_controller.forwarding.intent import Intent, IntentChange
 from aidc_controller.southbound.backend import (
     GROUPS_STAGE,
@@ -87,17 +87,17 @@ class ManagedSwitch:
 class Reconciler:
     def __init__(
         self,
-        backend_of: Callable[[Node], Backend],
+        backends: Mapping[Driver, Backend],
         on_progress: Callable[[], None],
         *,
         observe_only: bool = False,
     ) -> None:
-        self._backend_of, self._on_progress = backend_of, on_progress
+        self._backends, self._on_progress = backends, on_progress
         self._observe_only = observe_only
         self._devices: dict[Hashable, Device] = {}
         """The connected devices by id, also those that the topology does not have."""
         self.switches: dict[str, ManagedSwitch] = {}
-        """By name. Others may read them, and only the reconciler changes them."""
+        """Those whose driver has a backend, by name. Only the reconciler changes them."""
         self._by_device: dict[Hashable, ManagedSwitch] = {}
         self._revision = 0
         self._has_work = asyncio.Event()
@@ -106,10 +106,13 @@ class Reconciler:
         """Take the Intents of a new topology. The switches that it drops are left as they are."""
         old, self.switches, self._by_device = self.switches, {}, {}
         for name, intent in intents.items():
-            switch = ManagedSwitch(
-                intent, self._backend_of(intent.switch.node), changed_at=revision
-            )
-            if name in old and old[name].device_id == switch.device_id:
+            if not (backend := self._backends.get(intent.switch.node.effective_driver)):
+                continue
+            switch = ManagedSwitch(intent, backend, changed_at=revision)
+            if name in old and (old[name].backend, old[name].device_id) == (
+                backend,
+                switch.device_id,
+            ):
                 switch = old.pop(name)
                 switch.want(revision, intent._replace(lossy_ports=switch.intent.lossy_ports))
             self.switches[name] = self._by_device[switch.device_id] = switch
@@ -133,7 +136,7 @@ class Reconciler:
         if switch := self._by_device.get(device.id):
             self._attach(switch, device)
         elif self.switches:
-            log.warning("%s is not in the topology, and is left alone", device)
+            log.warning("%s is not in the topology with this driver, and is left alone", device)
 
     def disconnect(self, device: Device) -> None:
         if self._devices.get(device.id) is device:

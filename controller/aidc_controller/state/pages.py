@@ -29,7 +29,9 @@ from aidc_controller.state.stored import JobRecord, pack, unpack
 PAGE_FLOWS = 64
 
 _NO_SUMMARY = plan_pb2.Plan(summary=plan_pb2.Summary()).SerializeToString()
-_route = attrgetter("src", "dst", "path", "whole_path", "queue_pair", "source_port", "pinned")
+_route = attrgetter(
+    "src", "dst", "path", "whole_path", "queue_pair", "source_port", "pinned", "pinned_ports"
+)
 _rates = attrgetter(
     *(f.name for f in plan_pb2.PlannedFlow.DESCRIPTOR.fields if f.type == f.TYPE_DOUBLE)
 )
@@ -106,7 +108,7 @@ def checked_share(name: str, record: JobRecord, topology: Topology, earlier: Sha
         if not all(record.pages) or sum(len(page.flows) for page in share.pages) != record.flows:
             raise InputError.at(cause="some of its flows are missing")
         for flow in (flow for page in share.pages if id(page) not in known for flow in page.flows):
-            ports = {flow.src, flow.dst, *flow.path, *(flow.whole_path or ())}
+            ports = {flow.src, flow.dst, *flow.path[:1], *flow.steered_ports}
             if flow.job != name or not flow.path or not topology.link.keys() >= ports:
                 raise InputError.at(cause="a flow is not of this job and topology")
     return share
@@ -135,7 +137,7 @@ def disturbed_switches(before: Mapping[str, Share], after: Mapping[str, Share]) 
                 for x, y in zip_longest(a.flows if a else (), b.flows if b else ()):
                     if x is not y and not (x and y and _route(x) == _route(y)):
                         moved.extend(filter(None, (x, y)))
-    return _switches(path for flow in moved for path in (flow.path, flow.whole_path or ()))
+    return _switches(moved)
 
 
 def no_route(pairs: Sequence[Unrouted], spares: Sequence[SpareNic] = ()) -> str:
@@ -179,9 +181,8 @@ def _reading_back() -> Iterator[None]:
 
 
 def _page(flows: tuple[PlannedFlow, ...], message: bytes) -> Page:
-    paths = (path for flow in flows for path in (flow.path, flow.current_path))
-    return Page(flows, message, frozenset(_switches(paths)))
+    return Page(flows, message, frozenset(_switches(flows)))
 
 
-def _switches(paths: Iterable[Sequence[str]]) -> set[str]:
-    return set(map(node_of, set(chain.from_iterable(path[1:] for path in paths))))
+def _switches(flows: Iterable[PlannedFlow]) -> set[str]:
+    return set(map(node_of, set(chain.from_iterable(flow.steered_ports for flow in flows))))
