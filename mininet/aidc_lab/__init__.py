@@ -1,10 +1,10 @@
-"""The Mininet lab: any small topology on Open vSwitch, under the real controller."""
+"""The Mininet lab: any small topology on Open vSwitch or FRR, under the real controller."""
 
 from aidc_lab.counters import PortCounters
 from aidc_lab.directory import LabError
 from aidc_lab.hosts import Hosts, Outcome
 from aidc_lab.lab import Lab
-from aidc_lab.layout import Settings
+from aidc_lab.layout import Settings, Switches
 from aidc_lab.transport import Delivery, Transfer
 
 __all__ = [
@@ -15,5 +15,6 @@ __all__ = [
     "Outcome",
     "PortCounters",
     "Settings",
+    "Switches",
     "Transfer",
 ]

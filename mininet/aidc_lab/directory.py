@@ -65,7 +65,7 @@ class Directory:
         return self.path / "state"
 
     def switch(self, topology: Topology, name: str) -> Path:
-        """The switch's own Open vSwitch run directory. Node names need not be fit for paths."""
+        """The switch's own run directory. Node names need not be fit for paths."""
         return self.path / f"switch{topology.switches.index(topology.node[name])}"
 
     def log(self, name: str) -> Path:

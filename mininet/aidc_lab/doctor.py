@@ -6,16 +6,23 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from aidc_lab import sandbox
 from aidc_lab.directory import LabError
+from aidc_lab.layout import Switches
 
+FRR_DAEMONS = tuple(Path("/usr/lib/frr", name) for name in ("zebra", "staticd", "bfdd", "bgpd"))
 _PROGRAMS = {
     "mininet": ("mnexec", "ifconfig"),
-    "openvswitch-switch": ("ovs-vswitchd", "ovsdb-server", "ovsdb-tool", "ovs-vsctl", "ovs-ofctl"),
     "iproute2": ("ip", "tc"),
     "ethtool": ("ethtool",),
     "util-linux": ("unshare", "nsenter", "setpriv"),
+}
+_OVS_PROGRAMS = ("ovs-vswitchd", "ovsdb-server", "ovsdb-tool", "ovs-vsctl", "ovs-ofctl")
+_SWITCH_PROGRAMS = {
+    Switches.OVS: {"openvswitch-switch": _OVS_PROGRAMS},
+    Switches.FRR: {"frr": ("vtysh", *map(str, FRR_DAEMONS))},
 }
 _VETH = "ip link add name one type veth peer name two"
 _TRIALS = (
@@ -37,6 +44,14 @@ _TRIALS = (
         "run `sudo modprobe -a sch_tbf sch_ingress cls_u32 act_mirred`",
     ),
 )
+_ROUTER_TRIALS = (
+    (
+        "Linux as a router",
+        f"{_VETH} && tc qdisc add dev one root htb"
+        " && cd /proc/sys/net && ls ipv4/fib_multipath_hash_fields ipv6",
+        "use Linux 5.14 or later with IPv6, and run `sudo modprobe sch_htb`",
+    ),
+)
 
 
 @dataclass(frozen=True)
@@ -47,36 +62,37 @@ class Check:
     fix: str | None = None
 
 
-def examine() -> list[Check]:
+def examine(switches: Switches = Switches.OVS) -> list[Check]:
     """Try what the lab needs. A check that depends on one that failed is left out."""
     if not sys.platform.startswith("linux"):
         return [Check("Linux", False, f"this is {sys.platform}", "use a Linux virtual machine")]
-    checks = list(_programs())
-    return [*checks, *_trials()] if all(check.ok for check in checks) else checks
+    checks = list(_programs(switches))
+    return [*checks, *_trials(switches)] if all(check.ok for check in checks) else checks
 
 
-def obstacle() -> str | None:
+def obstacle(switches: Switches = Switches.OVS) -> str | None:
     """Why the lab cannot run here, or None if it can."""
-    failed = [check for check in examine() if not check.ok]
+    failed = [check for check in examine(switches) if not check.ok]
     return "; ".join(f"{check.name}: {check.problem}" for check in failed) or None
 
 
-def require() -> None:
-    if reason := obstacle():
-        raise LabError(f"the lab cannot run here ({reason}); `aidc lab doctor` says what to do")
+def require(switches: Switches = Switches.OVS) -> None:
+    if reason := obstacle(switches):
+        doctor = "aidc lab doctor" + (" --switches frr" if switches == Switches.FRR else "")
+        raise LabError(f"the lab cannot run here ({reason}); `{doctor}` says what to do")
 
 
-def _programs() -> Iterator[Check]:
+def _programs(switches: Switches) -> Iterator[Check]:
     path = sandbox.environment()["PATH"]
-    for package, programs in _PROGRAMS.items():
+    for package, programs in (_PROGRAMS | _SWITCH_PROGRAMS[switches]).items():
         if missing := [name for name in programs if not shutil.which(name, os.X_OK, path)]:
             yield Check(package, False, f"no {missing[0]}", f"run `sudo apt install {package}`")
         else:
             yield Check(package, True)
 
 
-def _trials() -> Iterator[Check]:
-    for name, script, fix in _TRIALS:
+def _trials(switches: Switches) -> Iterator[Check]:
+    for name, script, fix in _TRIALS + (_ROUTER_TRIALS if switches == Switches.FRR else ()):
         command = sandbox.in_new_sandbox(["sh", "-c", script])
         done = subprocess.run(command, env=sandbox.environment(), capture_output=True, text=True)
         if done.returncode:

@@ -169,7 +169,7 @@ class Hosts:
 
         def channel(near: Port, far: Port, number: int) -> frames.Channel:
             addresses = layout.topology.address[near], layout.topology.address[far]
-            macs = layout.mac(near), layout.mac(far)
+            macs = layout.mac(near), layout.destination_mac(near, far)
             return frames.Channel(*macs, *addresses, transfer.source_port, number)
 
         src_qp, dst_qp = transfer.src_qp or next(self._numbers), next(self._numbers)

@@ -10,6 +10,7 @@ import sys
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, cast
 
@@ -26,6 +27,7 @@ from aidc_lab.layout import Layout, Settings
 
 if TYPE_CHECKING:
     from aidc.client import Client
+    from aidc_lab.routers import Routers
 
 CONTROLLER = "controller"
 """The controller's name as a daemon."""
@@ -58,7 +60,8 @@ class Lab:
         `attach` and the `aidc lab` commands find. `prompt` needs one that shares our `terminal`.
         """
         layout = Layout(topology, settings or Settings())
-        doctor.require()
+        layout = Layout(_as_built(layout), layout.settings)
+        doctor.require(layout.settings.switches)
         lab = cls(Directory.shared() if shared else Directory.private(), layout)
         lock = lab.directory.claim()
         try:
@@ -133,6 +136,13 @@ class Lab:
 
         return Client(self.server)
 
+    @cached_property
+    def routers(self) -> "Routers":
+        """For a lab whose switches are FRR."""
+        from aidc_lab.routers import Routers
+
+        return Routers(self)
+
     @property
     def notes(self) -> list[str]:
         """Where this machine keeps the lab from being what was asked for."""
@@ -176,7 +186,7 @@ class Lab:
     # Nodes
 
     def command(self, node: str, command: Sequence[str]) -> list[str]:
-        """A command line that runs `command` in a node. Open vSwitch's tools find that switch."""
+        """A command line that runs `command` in a node. A switch's own tools find it there."""
         return sandbox.in_sandbox(self.pid, [*self._call("entrance", node=node), *listed(command)])
 
     def popen(self, node: str, command: Sequence[str], **options: Any) -> "subprocess.Popen[str]":
@@ -231,6 +241,8 @@ class Lab:
             time.sleep(0.02)
         self._launch_controller(serve_arguments)
         self._call("build")
+        if self.layout.is_routed:
+            self.routers.start()
         if self.layout.settings.agents:
             self.agents.start()
         self._await_controller()
@@ -246,7 +258,11 @@ class Lab:
             time.sleep(0.05)
         if self.layout.settings.agents:
             self.agents.wait(timeout=_START_TIMEOUT)
-        if self._can_account and "--no-accounting" not in serve_arguments:
+        if (
+            self._can_account
+            and not self.layout.is_routed
+            and "--no-accounting" not in serve_arguments
+        ):
             self._await_counting(deadline)
 
     @property
@@ -296,6 +312,22 @@ class Lab:
 
     def _call(self, method: str, /, **arguments: object) -> Any:
         return control.call(self.directory.control, method, **arguments)
+
+
+def _as_built(layout: Layout) -> Topology:
+    """The topology with the drivers, and all else, that suit the lab's kind of switch."""
+    topology = layout.topology
+    if layout.is_routed:
+        from aidc_lab.routed import as_routed
+
+        return as_routed(topology, layout.settings.anchors)
+    if not any(node.driver or node.management for node in topology.switches):
+        return topology
+    nodes = (
+        replace(node, driver=None, management=None, bgp_port=None, gnmi_port=None)
+        for node in topology.nodes
+    )
+    return Topology(tuple(nodes), topology.links)
 
 
 def _accepts(path: os.PathLike[str]) -> bool:

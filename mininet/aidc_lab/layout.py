@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import StrEnum
 from functools import cached_property
 
 from aidc.errors import InputError, Problem, refuse_if_any, suggestion
@@ -24,6 +25,14 @@ _ETHERNET_HEADER = 14
 _INTERFACE_NAME = re.compile(r"(?!(lo|all|default|ovs-netdev|port\d+)$)[A-Za-z][\w-]{0,14}", re.A)
 
 
+class Switches(StrEnum):
+    """What the lab's switches are."""
+
+    OVS = "ovs"
+    FRR = "frr"
+    """Linux routers that run eBGP by FRR."""
+
+
 @dataclass(frozen=True)
 class Settings:
     """What a topology file does not say about the lab."""
@@ -39,12 +48,17 @@ class Settings:
     """How much lost time a port may make up for at once, as after the machine stalls."""
     agents: bool = False
     """Start a switch agent on every switch, for flow control and delay measurement."""
+    switches: Switches = Switches.OVS
+    anchors: bool = True
+    """Give FRR routers anchors, if the topology has none."""
 
     def __post_init__(self) -> None:
         if self.payload_bytes not in PAYLOAD_SIZES:
             raise InputError.at("payload_bytes", cause=f"expected one of {PAYLOAD_SIZES}")
         if not RATES[0] <= self.nic_rate <= RATES[1]:
             raise InputError.at("nic_rate", cause="the lab's NICs run at 10kbps to 1Gbps")
+        if self.agents and self.switches == Switches.FRR:
+            raise InputError.at("agents", cause="the lab runs agents only on Open vSwitch")
 
 
 @dataclass(frozen=True)
@@ -123,11 +137,23 @@ class Layout:
     def burst_bytes(self, port: Port) -> int:
         return self._bytes_in(port, self.settings.burst_seconds)
 
+    @property
+    def is_routed(self) -> bool:
+        """Whether the switches are FRR routers."""
+        return self.settings.switches == Switches.FRR
+
     def is_nic(self, port: Port) -> bool:
         return port in self.topology.nic_index
 
     def interface(self, port: Port) -> str:
-        """The port's name inside its node: ``port7`` on a switch, the NIC's label on a host."""
+        """The port's name inside its node: ``port7`` on a switch, the NIC's label on a host.
+
+        A router's ports have the names that the exports for FRR give them.
+        """
+        if not self.is_nic(port) and self.is_routed:
+            from aidc_controller.southbound.exports.frr import interface_names
+
+            return interface_names(self.topology, node_of(port))[port]
         if not self.is_nic(port):
             return f"port{self.topology.port_number[port]}"
         nics = self.topology.ports[node_of(port)]
@@ -141,6 +167,10 @@ class Layout:
 
     def mac(self, port: Port) -> str:
         return "02:a1:dc:00:" + self.port_index[port].to_bytes(2).hex(":")
+
+    def destination_mac(self, src: Port, dst: Port) -> str:
+        """What one NIC addresses its frames for another to: its router, or else that NIC."""
+        return self.mac(self.topology.peer(src) if self.is_routed else dst)
 
     def require_node(self, name: str) -> None:
         nodes = self.topology.node

@@ -1,6 +1,7 @@
 """`aidc lab`: run a topology or an experiment in Mininet."""
 
 import os
+from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -21,9 +22,20 @@ group = typer.Typer(
 app.add_typer(group, name="lab")
 
 
+class SwitchKind(StrEnum):
+    OVS = "ovs"
+    FRR = "frr"
+
+
+SwitchesOption = Annotated[
+    SwitchKind, typer.Option(help="Open vSwitch under OpenFlow, or FRR routers that run BGP.")
+]
+
+
 @group.command()
 def up(
     file: TopologyFile,
+    switches: SwitchesOption = SwitchKind.OVS,
     nic_rate: Annotated[
         float,
         typer.Option(
@@ -36,7 +48,7 @@ def up(
             parser=quantity(DURATION), metavar="DURATION", help="Each port's queue, at line rate."
         ),
     ] = "250ms",  # type: ignore[assignment]
-    agents: Annotated[bool, typer.Option(help="Start `aidc agent` on every switch.")] = True,
+    agents: Annotated[bool, typer.Option(help="Start `aidc agent` on every Open vSwitch.")] = True,
     prompt: Annotated[
         bool, typer.Option("--prompt", help="Open Mininet's prompt; leaving it ends the lab.")
     ] = False,
@@ -48,12 +60,17 @@ def up(
 
     Example: aidc lab up examples/two-sites.yaml
     """
-    from aidc_lab import Lab, Settings
+    from aidc_lab import Lab, Settings, Switches
 
     topology = read_topology(file)
-    settings = Settings(nic_rate=nic_rate, queue_seconds=queue, agents=agents)
+    is_ovs = switches is SwitchKind.OVS
+    settings = Settings(
+        nic_rate, queue_seconds=queue, agents=agents and is_ovs, switches=Switches(switches)
+    )
+    if is_ovs and any(switch.driver in ("bgp", "none") for switch in topology.switches):
+        note("note: every switch will be Open vSwitch; `--switches frr` keeps the file's drivers")
     with progress() as report:
-        report("starting Mininet, Open vSwitch and the controller")
+        report(f"starting Mininet, {'Open vSwitch' if is_ovs else 'FRR'} and the controller")
         try:
             lab = Lab.start(topology, settings, shared=True, terminal=prompt)
         except InputError as error:
@@ -159,14 +176,15 @@ def down(output: Output = Format.TEXT) -> None:
 
 
 @group.command()
-def doctor(output: Output = Format.TEXT) -> None:
+def doctor(switches: SwitchesOption = SwitchKind.OVS, output: Output = Format.TEXT) -> None:
     """Check that this machine can run the lab, and say what is missing.
 
     Example: aidc lab doctor
     """
+    from aidc_lab import Switches
     from aidc_lab.doctor import examine
 
-    checks = examine()
+    checks = examine(Switches(switches))
     ok = all(check.ok for check in checks)
     if output is Format.JSON:
         print_json({"ok": ok, "checks": checks})

@@ -40,7 +40,7 @@ class Keeper:
         methods = (
             *(network.build, network.notes, network.entrance, network.open_socket),
             *(network.set_link, network.drop_every, network.shape, network.counters),
-            *(network.mark_above, self.open_console),
+            *(network.mark_above, network.configure_routers, network.routes, self.open_console),
             *(self.stay, self.open_prompt, self.start_daemon, self.stop_daemon, self.is_running),
         )
         listener = socket.create_server(str(self._directory.control), family=socket.AF_UNIX)

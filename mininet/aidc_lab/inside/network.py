@@ -3,7 +3,7 @@
 import json
 import socket
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from mininet.link import Link
@@ -18,11 +18,14 @@ from aidc_lab.counters import PortCounters
 from aidc_lab.directory import Directory
 from aidc_lab.inside import linux
 from aidc_lab.inside.nodes import Host, Namespace
+from aidc_lab.inside.router import Router
 from aidc_lab.inside.switch import Switch
 from aidc_lab.inside.wire import Wire
 from aidc_lab.layout import Layout
 
 _WORKERS = 4
+_ROUTING = ((6, "sport 179"), (6, "dport 179"), (17, "dport 3784"))
+"""The IP protocols and ports of BGP and BFD."""
 _KERNEL_BYTES_PER_BYTE = 2.2
 """What a queued frame costs its socket, with the kernel's rounding and bookkeeping."""
 
@@ -36,7 +39,8 @@ class Cable(Link):  # type: ignore[misc]
 class Network(Mininet):  # type: ignore[misc]
     def __init__(self, layout: Layout, directory: Directory) -> None:
         Mininet.inited = True  # its one-time initialisation would write the host's sysctls
-        super().__init__(host=Host, switch=Switch, link=Cable, controller=None, build=False)
+        kind = Router if layout.is_routed else Switch
+        super().__init__(host=Host, switch=kind, link=Cable, controller=None, build=False)
         self._layout, self._topology, self._directory = layout, layout.topology, directory
         self._wire = Wire(layout)
 
@@ -61,11 +65,11 @@ class Network(Mininet):  # type: ignore[misc]
         with ThreadPoolExecutor(_WORKERS) as pool:
             list(pool.map(self._prepare, self.values()))
             self._wire.set_links((link.a for link in topology.links if link.up), up=True)
-            list(pool.map(Switch.connect, self.switches))
+            list(pool.map(Switch.connect, self._open_vswitches))
         self.built = True
 
     def notes(self) -> list[str]:
-        for switch in self.switches:
+        for switch in self._open_vswitches:
             longest = max(
                 map(self._layout.queue_bytes, self._topology.ports[switch.name]), default=0
             )
@@ -85,6 +89,13 @@ class Network(Mininet):  # type: ignore[misc]
             opened = socket.socket(family, kind, protocol)
         linux.enlarge_buffers(opened)
         return opened
+
+    def configure_routers(self, files: Mapping[str, str]) -> None:
+        with ThreadPoolExecutor(_WORKERS) as pool:
+            list(pool.map(Router.configure, map(self._node, files), files.values()))
+
+    def routes(self) -> dict[str, dict[str, list[Port]]]:
+        return {router.name: router.routes() for router in self.switches}
 
     def set_link(self, port: Port, up: bool) -> None:
         self._wire.set_links([port], up)
@@ -111,10 +122,12 @@ class Network(Mininet):  # type: ignore[misc]
         counters = {}
         for name, ports in self._topology.ports.items():
             listed = json.loads(self[name].run("tc", "-json", "-stats", "qdisc", "show"))
-            roots = {queue["dev"]: queue for queue in listed if queue.get("root")}
+            # A router's root also counts BGP and BFD, which have a queue of their own.
+            handle = "2:" if isinstance(self[name], Router) else "1:"
+            by_device = {queue["dev"]: queue for queue in listed if queue["handle"] == handle}
             for port in ports:
-                queue, peer = roots[layout.interface(port)], self._topology.peer(port)
-                if not layout.is_nic(peer):
+                queue, peer = by_device[layout.interface(port)], self._topology.peer(port)
+                if isinstance(self[node_of(peer)], Switch):
                     overruns[port] += self[node_of(peer)].overruns(layout.interface(peer))
                 counters[port] = PortCounters(
                     sent_packets=queue["packets"],
@@ -144,11 +157,18 @@ class Network(Mininet):  # type: ignore[misc]
             finally:
                 listener.kill()
 
+    @property
+    def _open_vswitches(self) -> list[Switch]:
+        return [switch for switch in self.switches if isinstance(switch, Switch)]
+
     def _prepare(self, node: Namespace) -> None:
         ports = self._topology.ports[node.name]
         node.batch("ip", (f"link set {self._layout.interface(port)} up" for port in ports))
         if isinstance(node, Switch):
             node.launch(self._directory.openflow)
+        elif isinstance(node, Router):
+            node.launch()
+            node.batch("tc", (command for port in ports for command in self._priorities(port)))
         else:
             node.configure(self._layout)
         node.batch("tc", (command for port in ports for command in self._shaping(port)))
@@ -164,9 +184,28 @@ class Network(Mininet):  # type: ignore[misc]
         layout, device = self._layout, self._layout.interface(port)
         packets = max((queue_bytes or layout.queue_bytes(port)) // layout.frame_bytes, 1)
         bucket = f"rate {rate or layout.rate(port):.0f}bit burst {layout.burst_bytes(port)}"
+        parent = "3:2" if layout.is_routed and not layout.is_nic(port) else "1:1"
         return [
             f"qdisc replace dev {device} root handle 1: tbf {bucket} limit {packets}",
-            f"qdisc replace dev {device} parent 1:1 handle 2: pfifo_head_drop limit {packets}",
+            f"qdisc replace dev {device} parent {parent} handle 2: pfifo_head_drop limit {packets}",
+        ]
+
+    def _priorities(self, port: Port) -> list[str]:
+        """Under a router's token bucket, BGP and BFD go before the data, as on a real switch.
+
+        The classes only choose between two queues: their own rates are too high to matter.
+        """
+        device = f"dev {self._layout.interface(port)}"
+        unlimited = "htb rate 100gbit burst 10m cburst 10m quantum 65536"
+        to_first = [f"match ip protocol {p} 0xff match ip {m} 0xffff" for p, m in _ROUTING]
+        return [
+            self._shaping(port)[0],
+            f"qdisc add {device} parent 1:1 handle 3: htb default 1",
+            f"class add {device} parent 3: classid 3:1 {unlimited} prio 0",
+            f"class add {device} parent 3: classid 3:2 {unlimited} prio 1",
+            f"qdisc add {device} parent 3:1 handle 4: pfifo limit 1000",
+            *(f"filter add {device} parent 3: protocol ip u32 {m} flowid 3:1" for m in to_first),
+            f"filter add {device} parent 3: protocol ip prio 65535 u32 match u32 0 0 flowid 3:2",
         ]
 
     def _number(self, port: Port) -> int:

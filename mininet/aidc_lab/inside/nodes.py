@@ -36,7 +36,8 @@ class Namespace(Node):  # type: ignore[misc]
         line = [*self.entrance, *command]
         done = subprocess.run(line, input=feed, capture_output=True, text=True, timeout=60)
         if done.returncode:
-            raise LabError(f"{command[0]} failed in {self.name}: {done.stderr.strip()}")
+            said = (done.stderr or done.stdout).strip()
+            raise LabError(f"{command[0]} failed in {self.name}: {said}")
         return done.stdout
 
     def batch(self, tool: str, commands: Iterable[str]) -> None:
@@ -67,7 +68,8 @@ class Host(Namespace):
             ]
             # The fabric routes IPv4 and carries no ARP.
             commands += (
-                f"neighbour add {address[other]} lladdr {layout.mac(other)} dev {device}"
+                f"neighbour add {address[other]} dev {device}"
+                f" lladdr {layout.destination_mac(nic, other)}"
                 for other in address
                 if other not in nics
             )
