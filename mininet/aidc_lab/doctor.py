@@ -20,7 +20,7 @@ _PROGRAMS = {
     "util-linux": ("unshare", "nsenter", "setpriv"),
 }
 _OVS_PROGRAMS = ("ovs-vswitchd", "ovsdb-server", "ovsdb-tool", "ovs-vsctl", "ovs-ofctl")
-_SWITCH_PROGRAMS = {
+_SWITCH_PROGRAMS: dict[Switches, dict[str, tuple[str, ...]]] = {
     Switches.OVS: {"openvswitch-switch": _OVS_PROGRAMS},
     Switches.FRR: {"frr": ("vtysh", *map(str, FRR_DAEMONS))},
 }

@@ -13,7 +13,7 @@ from aidc_controller.southbound.exports.underlay import Change, Peering, Underla
 from aidc_lab import control
 from aidc_lab.directory import LabError
 from aidc_lab.routed import CONTROLLER_ADDRESS, announced
-from aidc_te.routing import Routes, ShortestRoutes
+from aidc_te.routing import Routes
 
 if TYPE_CHECKING:
     from aidc_lab.lab import Lab
@@ -77,7 +77,7 @@ class Routers:
 def _expected(topology: Topology, down: Collection[Port]) -> Iterator[tuple[str, str, list[Port]]]:
     """Each switch, a prefix, and its next hops: all shortest paths, or an anchor's own port."""
     routes = Routes(topology.with_links_down(down))
-    graph, shortest, anchors = routes.graph, ShortestRoutes(routes), Anchors(topology)
+    graph, shortest, anchors = routes.graph, routes.shortest, Anchors(topology)
     a_nic = {node_of(topology.peer(nic)): index for nic, index in topology.nic_index.items()}
     # Switches that share an ASN refuse each other's routes, so some shortest paths are not used.
     has_shared_asns = len({switch.asn for switch in topology.switches}) < len(topology.switches)

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from enum import StrEnum
-from ipaddress import IPv4Network
+from ipaddress import IPv4Address, IPv4Network
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 from urllib.parse import quote
@@ -144,6 +144,61 @@ def sonic(
 
 
 @group.command()
+def underlay(
+    file: TopologyFile,
+    running: Annotated[
+        Path,
+        typer.Option(
+            metavar="DIR", help="Holds SWITCH.conf: each one's `show running-config` before aidc."
+        ),
+    ],
+    controller: Annotated[
+        list[IPv4Address],
+        typer.Option(
+            parser=IPv4Address,
+            metavar="ADDRESS",
+            help="The controller's, as switches see it. Repeat it for each replica.",
+        ),
+    ],
+    folder: Folder,
+    password_file: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Holds the sessions' TCP-MD5 password.")
+    ] = None,
+    output: Output = Format.TEXT,
+) -> None:
+    """Write the one-time change that lets aidc steer FRR routers by BGP, and its undoing.
+
+    Example: aidc export underlay fabric.yaml --running before --controller 192.0.2.1 --write change
+    """
+    from aidc.formats.text import read_text
+    from aidc_controller.southbound.bgp.backend import limitations
+    from aidc_controller.southbound.exports.underlay import Peering, Underlay
+
+    topology = read_topology(file)
+    password = read_text(password_file).strip() if password_file else None
+    export = Underlay(topology, Peering(controller, password))
+    if not export.switches:
+        raise AidcError(f"{file}: no switch has `driver: bgp`, and watching needs no change")
+    if folder.resolve() == running.resolve():
+        raise AidcError(f"--write {folder} would overwrite the files of --running")
+    changes = {}
+    for switch in export.switches:
+        config = read_text(path := _file_of(switch, running, ".conf"))
+        try:
+            changes[switch] = export.change(switch, config)
+        except AidcError as error:
+            raise AidcError(f"{path}: {error}") from None
+    for switch, change in changes.items():
+        write_file(_file_of(switch, folder / "undo", ".conf"), change.undo)
+    if password:
+        folder.chmod(0o700)
+    _write(folder, {switch: change.apply for switch, change in changes.items()}, ".conf", output)
+    note(f"Load each with `vtysh -f`. The files in {folder / 'undo'} take the change back.")
+    for limitation in limitations(topology):
+        note(f"warning: {limitation.subject}: {limitation.message}.")
+
+
+@group.command()
 def schema(kind: Schema, output: Output = Format.TEXT) -> None:
     """Write the JSON Schema of topology or job files, for an editor.
 
@@ -174,8 +229,12 @@ def _print_text(text: str, output: Format) -> None:
         print(text, end="")
 
 
+def _file_of(switch: str, folder: Path, suffix: str) -> Path:
+    return folder / f"{quote(switch, safe='')}{suffix}"
+
+
 def _write(folder: Path, configs: Mapping[str, str], suffix: str, output: Format) -> None:
-    files = {switch: folder / f"{quote(switch, safe='')}{suffix}" for switch in configs}
+    files = {switch: _file_of(switch, folder, suffix) for switch in configs}
     for switch, path in files.items():
         write_file(path, configs[switch])
     if output is Format.JSON:

@@ -31,6 +31,8 @@ def _lines(intent: Intent) -> Iterator[str]:
     for pin in sorted(intent.pins, key=lambda pin: (not pin.source_port, not pin.src)):
         source = f"{pin.src or 'any'}{f':{pin.source_port}' if pin.source_port else ''}"
         others = f", else {' '.join(pin.alternates)}" if pin.alternates else ""
+        if pin.underlay.anchor:
+            others = f" by the anchor {pin.underlay.anchor}, else ECMP"
         yield f"pin     {source} to {pin.dst}: {pin.port}{others}{_last_resort(pin.detour)}"
     for route in intent.routes:
         ports = " ".join(route.ports)

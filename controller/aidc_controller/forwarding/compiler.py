@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from aidc.abilities import Abilities
+from aidc.anchors import Anchors
 from aidc.fields import Port
 from aidc.topology import Role, Topology, node_of
 from aidc_controller.forwarding.fences import NOBODY, Fences, Tenants
@@ -25,6 +26,7 @@ from aidc_controller.forwarding.intent import (
     Switch,
 )
 from aidc_controller.forwarding.prefixes import address_number, blocks, prefixes
+from aidc_controller.forwarding.underlay import underlays
 from aidc_te import pins as planned
 from aidc_te.detours import NO_EXIT, Detours
 from aidc_te.flows import Ints
@@ -107,6 +109,9 @@ class Compiler:
 
         # A fixed order makes equal plans give equal Intents.
         pins = sorted(pins, key=lambda pin: (pin.dst, pin.src or "", pin.source_port or 0))
+        if pins and not self.abilities[switch].routes:
+            pairs = zip(pins, underlays(routes, self._anchors, pins), strict=True)
+            return tuple(completed(pin, (), None)._replace(underlay=own) for pin, own in pairs)
         if not pins or not self.abilities[switch].failover:
             return tuple(completed(pin, (), None) for pin in pins)
 
@@ -128,6 +133,10 @@ class Compiler:
             completed(pins[index], alternates[kind], self._detour(arc, view))
             for kind, arc, view, index in rows
         )
+
+    @cached_property
+    def _anchors(self) -> Anchors:
+        return Anchors(self.topology)
 
     @cached_property
     def _graph(self) -> Graph:

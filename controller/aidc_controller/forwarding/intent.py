@@ -54,6 +54,19 @@ class Route(NamedTuple):
     detour: Detour | None = None
 
 
+class Underlay(NamedTuple):
+    """How a pin stands to the routes of a switch that runs its own routing."""
+
+    is_next_hop: bool
+    """Whether the pin's port is one of the switch's own next hops to the destination."""
+    has_host_route: bool
+    """Whether its own route is for the destination alone, so that none can be more specific."""
+    anchor: str | None
+    """An address that it routes like the destination, but by the pin's port while it can."""
+    neighbour: str | None
+    """An address of the next switch that it reaches by the pin's port alone."""
+
+
 class Pin(NamedTuple):
     """Send planned traffic by one port. A pin overrides routes, and less specific pins."""
 
@@ -65,6 +78,8 @@ class Pin(NamedTuple):
     alternates: tuple[Port, ...] = ()
     """While `port` is down, the traffic is spread over these."""
     detour: Detour | None = None
+    underlay: Underlay | None = None
+    """Given at a switch that runs its own routing."""
 
     @property
     def specificity(self) -> int:

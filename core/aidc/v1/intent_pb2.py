@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x14\x61idc/v1/intent.proto\x12\x07\x61idc.v1\"\x9d\x05\n\x06Intent\x12%\n\x06routes\x18\x01 \x03(\x0b\x32\x15.aidc.v1.Intent.Route\x12!\n\x04pins\x18\x02 \x03(\x0b\x32\x13.aidc.v1.Intent.Pin\x12&\n\x07watches\x18\x03 \x03(\x0b\x32\x15.aidc.v1.Intent.Watch\x12%\n\x06\x66\x65nces\x18\x04 \x03(\x0b\x32\x15.aidc.v1.Intent.Fence\x12\x32\n\rdetour_routes\x18\x05 \x03(\x0b\x32\x1b.aidc.v1.Intent.DetourRoute\x12\x13\n\x0blossy_ports\x18\x06 \x03(\t\x1a$\n\x06\x44\x65tour\x12\x0c\n\x04port\x18\x01 \x01(\t\x12\x0c\n\x04\x64scp\x18\x02 \x01(\r\x1aP\n\x05Route\x12\x10\n\x08prefixes\x18\x01 \x03(\t\x12\r\n\x05ports\x18\x02 \x03(\t\x12&\n\x06\x64\x65tour\x18\x03 \x01(\x0b\x32\x16.aidc.v1.Intent.Detour\x1a\xa0\x01\n\x03Pin\x12\x10\n\x03src\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x0b\n\x03\x64st\x18\x02 \x01(\t\x12\x18\n\x0bsource_port\x18\x03 \x01(\rH\x01\x88\x01\x01\x12\x0c\n\x04port\x18\x04 \x01(\t\x12\x12\n\nalternates\x18\x05 \x03(\t\x12&\n\x06\x64\x65tour\x18\x06 \x01(\x0b\x32\x16.aidc.v1.Intent.DetourB\x06\n\x04_srcB\x0e\n\x0c_source_port\x1aJ\n\x0b\x44\x65tourRoute\x12\x11\n\x04\x64scp\x18\x01 \x01(\rH\x00\x88\x01\x01\x12\x10\n\x08prefixes\x18\x02 \x03(\t\x12\r\n\x05ports\x18\x03 \x03(\tB\x07\n\x05_dscp\x1a\'\n\x05\x46\x65nce\x12\x0c\n\x04port\x18\x01 \x01(\t\x12\x10\n\x08prefixes\x18\x02 \x03(\t\x1a!\n\x05Watch\x12\x0b\n\x03src\x18\x01 \x01(\t\x12\x0b\n\x03\x64st\x18\x02 \x01(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x14\x61idc/v1/intent.proto\x12\x07\x61idc.v1\"\xc8\x06\n\x06Intent\x12%\n\x06routes\x18\x01 \x03(\x0b\x32\x15.aidc.v1.Intent.Route\x12!\n\x04pins\x18\x02 \x03(\x0b\x32\x13.aidc.v1.Intent.Pin\x12&\n\x07watches\x18\x03 \x03(\x0b\x32\x15.aidc.v1.Intent.Watch\x12%\n\x06\x66\x65nces\x18\x04 \x03(\x0b\x32\x15.aidc.v1.Intent.Fence\x12\x32\n\rdetour_routes\x18\x05 \x03(\x0b\x32\x1b.aidc.v1.Intent.DetourRoute\x12\x13\n\x0blossy_ports\x18\x06 \x03(\t\x1a$\n\x06\x44\x65tour\x12\x0c\n\x04port\x18\x01 \x01(\t\x12\x0c\n\x04\x64scp\x18\x02 \x01(\r\x1aP\n\x05Route\x12\x10\n\x08prefixes\x18\x01 \x03(\t\x12\r\n\x05ports\x18\x02 \x03(\t\x12&\n\x06\x64\x65tour\x18\x03 \x01(\x0b\x32\x16.aidc.v1.Intent.Detour\x1a\xcc\x01\n\x03Pin\x12\x10\n\x03src\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x0b\n\x03\x64st\x18\x02 \x01(\t\x12\x18\n\x0bsource_port\x18\x03 \x01(\rH\x01\x88\x01\x01\x12\x0c\n\x04port\x18\x04 \x01(\t\x12\x12\n\nalternates\x18\x05 \x03(\t\x12&\n\x06\x64\x65tour\x18\x06 \x01(\x0b\x32\x16.aidc.v1.Intent.Detour\x12*\n\x08underlay\x18\x07 \x01(\x0b\x32\x18.aidc.v1.Intent.UnderlayB\x06\n\x04_srcB\x0e\n\x0c_source_port\x1a}\n\x08Underlay\x12\x13\n\x0bis_next_hop\x18\x01 \x01(\x08\x12\x16\n\x0ehas_host_route\x18\x02 \x01(\x08\x12\x13\n\x06\x61nchor\x18\x03 \x01(\tH\x00\x88\x01\x01\x12\x16\n\tneighbour\x18\x04 \x01(\tH\x01\x88\x01\x01\x42\t\n\x07_anchorB\x0c\n\n_neighbour\x1aJ\n\x0b\x44\x65tourRoute\x12\x11\n\x04\x64scp\x18\x01 \x01(\rH\x00\x88\x01\x01\x12\x10\n\x08prefixes\x18\x02 \x03(\t\x12\r\n\x05ports\x18\x03 \x03(\tB\x07\n\x05_dscp\x1a\'\n\x05\x46\x65nce\x12\x0c\n\x04port\x18\x01 \x01(\t\x12\x10\n\x08prefixes\x18\x02 \x03(\t\x1a!\n\x05Watch\x12\x0b\n\x03src\x18\x01 \x01(\t\x12\x0b\n\x03\x64st\x18\x02 \x01(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -32,17 +32,19 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'aidc.v1.intent_pb2', _globa
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_INTENT']._serialized_start=34
-  _globals['_INTENT']._serialized_end=703
+  _globals['_INTENT']._serialized_end=874
   _globals['_INTENT_DETOUR']._serialized_start=270
   _globals['_INTENT_DETOUR']._serialized_end=306
   _globals['_INTENT_ROUTE']._serialized_start=308
   _globals['_INTENT_ROUTE']._serialized_end=388
   _globals['_INTENT_PIN']._serialized_start=391
-  _globals['_INTENT_PIN']._serialized_end=551
-  _globals['_INTENT_DETOURROUTE']._serialized_start=553
-  _globals['_INTENT_DETOURROUTE']._serialized_end=627
-  _globals['_INTENT_FENCE']._serialized_start=629
-  _globals['_INTENT_FENCE']._serialized_end=668
-  _globals['_INTENT_WATCH']._serialized_start=670
-  _globals['_INTENT_WATCH']._serialized_end=703
+  _globals['_INTENT_PIN']._serialized_end=595
+  _globals['_INTENT_UNDERLAY']._serialized_start=597
+  _globals['_INTENT_UNDERLAY']._serialized_end=722
+  _globals['_INTENT_DETOURROUTE']._serialized_start=724
+  _globals['_INTENT_DETOURROUTE']._serialized_end=798
+  _globals['_INTENT_FENCE']._serialized_start=800
+  _globals['_INTENT_FENCE']._serialized_end=839
+  _globals['_INTENT_WATCH']._serialized_start=841
+  _globals['_INTENT_WATCH']._serialized_end=874
 # @@protoc_insertion_point(module_scope)

@@ -86,6 +86,7 @@ class Intent(_message.Message):
         PORT_FIELD_NUMBER: _builtins.int
         ALTERNATES_FIELD_NUMBER: _builtins.int
         DETOUR_FIELD_NUMBER: _builtins.int
+        UNDERLAY_FIELD_NUMBER: _builtins.int
         src: _builtins.str
         """An IPv4 address. Unset matches any source."""
         dst: _builtins.str
@@ -97,6 +98,10 @@ class Intent(_message.Message):
 
         @_builtins.property
         def detour(self) -> Global___Intent.Detour: ...
+        @_builtins.property
+        def underlay(self) -> Global___Intent.Underlay:
+            """Given at a switch that runs its own routing."""
+
         def __init__(
             self,
             *,
@@ -106,10 +111,11 @@ class Intent(_message.Message):
             port: _builtins.str = ...,
             alternates: _abc.Iterable[_builtins.str] | None = ...,
             detour: Global___Intent.Detour | None = ...,
+            underlay: Global___Intent.Underlay | None = ...,
         ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _typing.Literal["_source_port", b"_source_port", "_src", b"_src", "detour", b"detour", "source_port", b"source_port", "src", b"src"]  # noqa: Y015
+        _HasFieldArgType: _TypeAlias = _typing.Literal["_source_port", b"_source_port", "_src", b"_src", "detour", b"detour", "source_port", b"source_port", "src", b"src", "underlay", b"underlay"]  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["_source_port", b"_source_port", "_src", b"_src", "alternates", b"alternates", "detour", b"detour", "dst", b"dst", "port", b"port", "source_port", b"source_port", "src", b"src"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["_source_port", b"_source_port", "_src", b"_src", "alternates", b"alternates", "detour", b"detour", "dst", b"dst", "port", b"port", "source_port", b"source_port", "src", b"src", "underlay", b"underlay"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         _WhichOneofReturnType__source_port: _TypeAlias = _typing.Literal["source_port"]  # noqa: Y015
         _WhichOneofArgType__source_port: _TypeAlias = _typing.Literal["_source_port", b"_source_port"]  # noqa: Y015
@@ -119,6 +125,45 @@ class Intent(_message.Message):
         def WhichOneof(self, oneof_group: _WhichOneofArgType__source_port) -> _WhichOneofReturnType__source_port | None: ...
         @_typing.overload
         def WhichOneof(self, oneof_group: _WhichOneofArgType__src) -> _WhichOneofReturnType__src | None: ...
+
+    @_typing.final
+    class Underlay(_message.Message):
+        """How a pin stands to the routes of a switch that runs its own routing."""
+
+        DESCRIPTOR: _descriptor.Descriptor
+
+        IS_NEXT_HOP_FIELD_NUMBER: _builtins.int
+        HAS_HOST_ROUTE_FIELD_NUMBER: _builtins.int
+        ANCHOR_FIELD_NUMBER: _builtins.int
+        NEIGHBOUR_FIELD_NUMBER: _builtins.int
+        is_next_hop: _builtins.bool
+        """Whether the pin's port is one of the switch's own next hops to the destination."""
+        has_host_route: _builtins.bool
+        """Whether its own route is for the destination alone, so that none can be more specific."""
+        anchor: _builtins.str
+        """An address that it routes like the destination, but by the pin's port while it can."""
+        neighbour: _builtins.str
+        """An address of the next switch that it reaches by the pin's port alone."""
+        def __init__(
+            self,
+            *,
+            is_next_hop: _builtins.bool = ...,
+            has_host_route: _builtins.bool = ...,
+            anchor: _builtins.str | None = ...,
+            neighbour: _builtins.str | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["_anchor", b"_anchor", "_neighbour", b"_neighbour", "anchor", b"anchor", "neighbour", b"neighbour"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["_anchor", b"_anchor", "_neighbour", b"_neighbour", "anchor", b"anchor", "has_host_route", b"has_host_route", "is_next_hop", b"is_next_hop", "neighbour", b"neighbour"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        _WhichOneofReturnType__anchor: _TypeAlias = _typing.Literal["anchor"]  # noqa: Y015
+        _WhichOneofArgType__anchor: _TypeAlias = _typing.Literal["_anchor", b"_anchor"]  # noqa: Y015
+        _WhichOneofReturnType__neighbour: _TypeAlias = _typing.Literal["neighbour"]  # noqa: Y015
+        _WhichOneofArgType__neighbour: _TypeAlias = _typing.Literal["_neighbour", b"_neighbour"]  # noqa: Y015
+        @_typing.overload
+        def WhichOneof(self, oneof_group: _WhichOneofArgType__anchor) -> _WhichOneofReturnType__anchor | None: ...
+        @_typing.overload
+        def WhichOneof(self, oneof_group: _WhichOneofArgType__neighbour) -> _WhichOneofReturnType__neighbour | None: ...
 
     @_typing.final
     class DetourRoute(_message.Message):

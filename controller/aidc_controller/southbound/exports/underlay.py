@@ -8,6 +8,7 @@ Nothing of the operator's is edited, but for which import route-map a neighbour 
 the one that it replaces. SONiC and Cumulus Linux run FRR too.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from ipaddress import IPv4Address, collapse_addresses
@@ -30,6 +31,10 @@ class Peering:
     """The address that each replica of the controller connects from."""
     password: str | None = field(default=None, repr=False)
     """For TCP-MD5."""
+
+    def __post_init__(self) -> None:
+        if self.password is not None and not re.fullmatch("[!->@-~]{1,80}", self.password):
+            raise AidcError("FRR takes a password of 1 to 80 ASCII characters, with no space or ?")
 
 
 class Change(NamedTuple):
