@@ -15,6 +15,7 @@ from aidc_controller.optical.driver import CommandDriver, OpticalDriver
 from aidc_controller.optical.wavelengths import HOLD_SECONDS, Wavelengths
 from aidc_controller.planning.asking import QuestionQueue
 from aidc_controller.planning.fabric import SwitchSettings
+from aidc_controller.planning.rebalancing import Rebalancer
 from aidc_controller.planning.reports import SwitchReports
 from aidc_controller.planning.rollout import Rollout
 from aidc_controller.planning.writer import Writer
@@ -57,8 +58,9 @@ class Controller:
         self.writer = writer = Writer(
             store, revisions, reconciler, events, SwitchSettings(isolated, abilities)
         )
-        self.questions = QuestionQueue()
+        self.questions = QuestionQueue(events)
         self.reports = SwitchReports(writer, reconciler, progress)
+        self.rebalancer = Rebalancer(writer, self.reports.flaps, events)
         self.rollout = rollout = Rollout(revisions, reconciler, self.reports, progress)
         self.model = ModelledNetwork(self.reports, revisions) if model_fabric else None
         self.jobs = Jobs(writer, reconciler, progress, events)
@@ -73,7 +75,7 @@ class Controller:
         self.telemetry = Telemetry(
             writer, self.drains, events, self.observers, reconciler.rules_used, is_on=accounting
         )
-        self.monitor = Monitor(revisions, rollout, self.jobs.feed, events, self.telemetry)
+        self.monitor = Monitor(writer, rollout, self.jobs.feed, events, self.telemetry)
         self.console = Live(revisions, events, self.telemetry, self.monitor, self.agents)
 
     @property
@@ -87,6 +89,7 @@ class Controller:
                 self.writer,
                 self.reconciler,
                 self.reports,
+                self.rebalancer,
                 self.jobs,
                 self.operator,
                 self.drains,
@@ -100,6 +103,7 @@ class Controller:
     async def close(self) -> None:
         await self.writer.close()
         await self.questions.close()
+        await self.rebalancer.close()
         await self.wavelengths.close()
 
     def _optics(self, command: str | None) -> OpticalDriver | None:

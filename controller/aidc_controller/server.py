@@ -21,6 +21,7 @@ from aidc_controller.access.gate import Gate
 from aidc_controller.access.settings import Security
 from aidc_controller.api.agents import AgentService
 from aidc_controller.api.controller import ControllerService
+from aidc_controller.api.health import Health
 from aidc_controller.api.operations import OperationsService
 from aidc_controller.api.placement import PlacementService
 from aidc_controller.api.scheduling import SchedulingService
@@ -175,7 +176,9 @@ async def running(
         async with AsyncExitStack() as standby:
             if replica:
                 redirecting = [StandbyService(lambda: replica.refusal)]
-                api, address = await bound_server(address, gate, redirecting, is_serving=False)
+                api, address = await bound_server(
+                    address, gate, redirecting, Health(is_serving=False)
+                )
                 await standby.enter_async_context(started(api))
                 on_standby(address, openflow, http)
                 known_as = settings.advertise or reachable(address)
@@ -183,11 +186,13 @@ async def running(
             await writer.load()
         await telemetry.restore()
         stack.push_async_callback(telemetry.store_latest)
-        api, address = await bound_server(address, gate, _services(controller))
+        checks = Health(is_serving=True)
+        api, address = await bound_server(address, gate, _services(controller), checks)
 
         # If one of the controller's tasks fails, the group ends the server with that error.
         tasks = await stack.enter_async_context(asyncio.TaskGroup())
         stack.callback(tasks.create_task(controller.run()).cancel)
+        stack.callback(tasks.create_task(checks.follow(writer)).cancel)
         await stack.enter_async_context(started(api))
         yield Server(controller, address, openflow, controller.model, http)
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import pickle
 from contextlib import AsyncExitStack, contextmanager
 from dataclasses import replace
 from random import Random
@@ -13,7 +12,6 @@ from aidc.plan import Plan
 from aidc.status import ControllerError, Reason
 from aidc.wire import from_message
 from aidc_controller.planning.engine import Engine
-from aidc_controller.planning.worker import Worker
 from aidc_controller.server import Settings, running
 from aidc_controller.southbound.openflow.backend import OpenFlowBackend
 from aidc_controller.southbound.openflow.model import ModelFabric
@@ -24,18 +22,7 @@ from tests.support.table_walking import Walker
 
 EVENTS = 80
 
-
-@pytest.fixture(autouse=True)
-def planner_in_this_process(monkeypatch):
-    """Each controller still gets a fresh engine, but a restart costs no seconds of imports."""
-
-    async def run(worker, call):
-        engine = vars(worker).setdefault("engine", Engine())
-        await asyncio.sleep(0)
-        answer = pickle.loads(pickle.dumps(call)).run(engine)
-        return pickle.loads(pickle.dumps(answer))
-
-    monkeypatch.setattr(Worker, "_run", run)
+pytestmark = pytest.mark.usefixtures("planner_in_this_process")
 
 
 class Machine:

@@ -13,6 +13,7 @@ from aidc.errors import AidcError
 from aidc.status import Reason
 from aidc_controller.access.gate import Gate
 from aidc_controller.access.settings import Security, Tls, User, UserRole
+from aidc_controller.events import EventLog
 from aidc_controller.planning.engine import Engine
 from aidc_controller.planning.worker import Worker
 from tests.support.cases import COPY
@@ -100,7 +101,7 @@ def test_a_failed_handshake_puts_no_plain_line_into_a_json_log(serve_with, ca, c
 
 
 async def test_the_planners_tracebacks_go_through_the_log(caplog):
-    worker = Worker()
+    worker = Worker("tests", EventLog())
     try:
         with refused(Reason.PLANNER_FAILED):
             await worker.call_engine(Engine.load, "no state")

@@ -1,9 +1,14 @@
 """Fixtures for controllers: one in this process, real `aidc serve` processes, and switches."""
 
+import asyncio
+import pickle
+
 import pytest
 
 from aidc.client import Client
 from aidc_controller.embedded import EmbeddedController
+from aidc_controller.planning.engine import Engine
+from aidc_controller.planning.worker import Worker
 from tests.support import ovs as open_vswitch
 from tests.support.serving import Served
 
@@ -31,6 +36,19 @@ def embedded(shared_controller, two_sites):
 def client(embedded):
     with Client(embedded.address) as client:
         yield client
+
+
+@pytest.fixture
+def planner_in_this_process(monkeypatch):
+    """Each controller still gets a fresh engine, but a restart costs no seconds of imports."""
+
+    async def run(worker, call):
+        engine = vars(worker).setdefault("engine", Engine())
+        await asyncio.sleep(0)
+        answer = pickle.loads(pickle.dumps(call)).run(engine)
+        return pickle.loads(pickle.dumps(answer))
+
+    monkeypatch.setattr(Worker, "_run", run)
 
 
 @pytest.fixture

@@ -86,6 +86,8 @@ class Forked:
 
 
 class _Planner(Engine):
+    silent_seconds = 0
+
     async def call_engine(self, method, *arguments):
         return method(self, *arguments)
 
@@ -94,7 +96,7 @@ class _Planner(Engine):
 
 
 def _serve(state, pipe):
-    writer.Worker = _Planner
+    writer.Worker = lambda *_: _Planner()
     settings = server.Settings(state, model_fabric=True)
     asyncio.run(server.serve(settings, lambda address, *_: pipe.send(address)))
 

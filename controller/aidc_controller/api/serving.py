@@ -5,11 +5,12 @@ from contextlib import asynccontextmanager
 from typing import Protocol
 
 import grpc
-from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_health.v1 import health
 from grpc_reflection.v1alpha import reflection
 
 from aidc.keepalive import keepalive
 from aidc_controller.access.gate import Gate
+from aidc_controller.api.health import Health
 from aidc_controller.api.interceptor import GateInterceptor
 from aidc_controller.process.listening import bind_grpc
 
@@ -33,17 +34,14 @@ class Service(Protocol):
 
 
 async def bound_server(
-    address: str, gate: Gate, services: Sequence[Service], is_serving: bool = True
+    address: str, gate: Gate, services: Sequence[Service], checks: Health
 ) -> tuple[grpc.aio.Server, str]:
     """A server that has not started yet, and the address that it has bound."""
     longest = ("grpc.max_receive_message_length", gate.security.limits.message_bytes)
     server = grpc.aio.server(interceptors=[GateInterceptor(gate)], options=(*_OPTIONS, longest))
-    checks = health.aio.HealthServicer()
-    health_pb2_grpc.add_HealthServicer_to_server(checks, server)
-    status = health_pb2.HealthCheckResponse
     for service in services:
         service.add_to(server)
-        await checks.set(service.name, status.SERVING if is_serving else status.NOT_SERVING)
+    await checks.add_to(server, (service.name for service in services))
     names = [*(service.name for service in services), health.SERVICE_NAME, reflection.SERVICE_NAME]
     reflection.enable_server_reflection(names, server)
     return server, bind_grpc(server, address, gate.grpc_tls(address))

@@ -69,7 +69,7 @@ class Wavelengths:
         self._writer, self._drains, self._rollout, self._events = writer, drains, rollout, events
         self._driver, self._hold_seconds = driver, hold_seconds
         # A decision takes several plans, which must delay neither a repair nor a question.
-        self._worker = Worker()
+        self._worker = Worker("wavelengths", events)
         self._needed: frozenset[Port] = frozenset()
         self._decided_for: object = None
         self._idle_since: dict[Port, float] = {}

@@ -27,6 +27,10 @@ class Edit:
     samples: frozenset[Sample] = frozenset()
     rebalance: bool = False
     operations: Operations | None = None
+    moves: bytes = b""
+    """A Plan message with better paths for some NIC pairs. They are taken if they still help."""
+    is_flap: bool = False
+    """A flapping port has come up, so no flow should move onto it."""
 
 
 @dataclass(frozen=True)

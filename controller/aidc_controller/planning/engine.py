@@ -11,7 +11,9 @@ from functools import partial
 
 from aidc.operations import DrainStage, Operations
 from aidc.plan import Plan
-from aidc_controller.planning.comparing import admit, count_moved_flows, is_better
+from aidc.v1 import plan_pb2
+from aidc_controller.planning import watchdog
+from aidc_controller.planning.comparing import admit, is_better, moved_flows, relieves, with_moves
 from aidc_controller.planning.edits import Edit, NotLoadedError, Outcome
 from aidc_controller.planning.fabric import DEFAULT_SETTINGS, LiveFabric, SwitchSettings
 from aidc_controller.planning.jobs import Jobs, edited_jobs, refenced, traffic_of
@@ -25,8 +27,9 @@ from aidc_controller.planning.snapshot import (
     decoded,
 )
 from aidc_controller.state.pages import overview_of
-from aidc_controller.state.stored import State
+from aidc_controller.state.stored import State, unpack
 from aidc_te.planning import Planner
+from aidc_te.planning.previous import settled
 from aidc_te.planning.warming import warm_up
 from aidc_te.wavelengths import spread
 
@@ -83,15 +86,16 @@ class Engine:
             raise NotLoadedError
         fabric, operations = _edited_fabric(old, edit, self._settings)
         _warm_up_for(fabric)
+        watchdog.step()
         jobs = edited_jobs(old.jobs, old.plan, fabric, edit, revision + 1)
         is_same = fabric is old.fabric and jobs is old.jobs and operations == old.operations
-        if is_same and not edit.rebalance:
+        if is_same and not (edit.rebalance or edit.moves):
             return None
 
         if operations.lit_ports - old.operations.lit_ports:
             made = spread(fabric.live, old.plan, partial(self._plan, fabric, jobs))
         else:
-            made = self._plan(fabric, jobs, None if edit.rebalance else old.plan)
+            made = self._plan(fabric, jobs, _start_for(edit, old.plan))
         stages = {drain.stage for drain in operations.drains}
         if DrainStage.SLOWING in stages:
             ahead = fabric.with_drains(operations.drains, also_slowing=True)
@@ -100,6 +104,8 @@ class Engine:
             made = no_faster_than(old.plan, made, fabric.live)
         if edit.rebalance and not is_better(made, old.plan):
             return None
+        if edit.moves and not relieves(made, old.plan):
+            return None
         put = [name for name, spec in edit.jobs.items() if spec]
         if put and operations.wavelengths and (made.unrouted or made.shortfalls):
             # A job is taken if lighting wavelengths will make room for it.
@@ -107,6 +113,7 @@ class Engine:
         else:
             admit(put, old.plan, made)
 
+        watchdog.long_step()
         new = self._proposed = completed(
             Snapshot(revision + 1, fabric, jobs, made, operations), old
         )
@@ -118,7 +125,7 @@ class Engine:
             changed_records(old, new),
             new.intents if edit.topology else None,
             changed_intents(old, new),
-            count_moved_flows(old.plan, made) if edit.rebalance else 0,
+            len(moved_flows(old.plan, made)) if edit.rebalance or edit.moves else 0,
         )
 
     def _plan(self, fabric: LiveFabric, jobs: Jobs, previous: Plan | None) -> Plan:
@@ -129,7 +136,17 @@ class Engine:
             time_limit=TIME_LIMIT_SECONDS,
             abilities=fabric.compiler.abilities,
             undrained=fabric.undrained,
+            progress=watchdog.step,
         )
+
+
+def _start_for(edit: Edit, plan: Plan) -> Plan | None:
+    """Choose the plan whose paths the next one should keep."""
+    if edit.moves:
+        return settled(with_moves(plan, unpack(edit.moves, plan_pb2.Plan, Plan)))
+    if edit.rebalance:
+        return None
+    return settled(plan) if edit.is_flap else plan
 
 
 def _warm_up_for(fabric: LiveFabric) -> None:

@@ -16,11 +16,16 @@ from aidc.plan import Plan
 from aidc.prediction import Conditions
 from aidc.v1 import advice_pb2, job_pb2, placement_pb2, plan_pb2, prediction_pb2
 from aidc.wire import from_message
+from aidc_controller.planning import watchdog
+from aidc_controller.planning.comparing import moved_flows, relieves
 from aidc_controller.planning.engine import TIME_LIMIT_SECONDS
-from aidc_controller.planning.fabric import LiveFabric
+from aidc_controller.planning.fabric import LiveFabric, SwitchSettings
 from aidc_controller.planning.jobs import ExpandedJob, expand_job, stored_jobs, traffic_of
 from aidc_controller.state.stored import State, oldest_first, pack, unpack
 from aidc_te import advice, interleaving, placement, planning, prediction, wavelengths
+from aidc_te.flows import Traffic
+from aidc_te.load import SLACK
+from aidc_te.planning.previous import unsettled
 
 
 def try_jobs(state: State, specs: Sequence[bytes]) -> bytes:
@@ -37,14 +42,7 @@ def try_jobs(state: State, specs: Sequence[bytes]) -> bytes:
             raise InputError(*under) from None
     traffic = traffic_of(stored_jobs(state, fabric) | tried)
     previous = from_message(state.plan(), Plan) if state.jobs else None
-    made = planning.plan(
-        fabric.live,
-        traffic,
-        previous=previous,
-        time_limit=TIME_LIMIT_SECONDS,
-        undrained=fabric.undrained,
-    )
-    return pack(made, plan_pb2.Plan)
+    return pack(_plan(fabric, traffic, previous), plan_pb2.Plan)
 
 
 def advise(state: State, spec: bytes, search: Conditions | None) -> bytes:
@@ -84,6 +82,38 @@ def needed_wavelengths(state: State) -> frozenset[Port]:
     lit = [each.port for each in state.operations.wavelengths if each.stage not in idle]
     traffic = traffic_of(stored_jobs(state, fabric))
     return wavelengths.needed_wavelengths(most.with_lit(frozenset()).live, traffic, lit, unusable)
+
+
+def better_paths(state: State, settings: SwitchSettings, avoided: frozenset[Port]) -> bytes:
+    """Find paths that lower the load without using the links at the `avoided` ports.
+
+    Return a Plan message with all flows of the NIC pairs that move. It is empty if none should.
+    """
+    fabric = LiveFabric.of(state, settings).with_down(state.down_ports | avoided)
+    traffic, old = traffic_of(stored_jobs(state, fabric)), from_message(state.plan(), Plan)
+    best = _plan(fabric, traffic, unsettled(old))
+    if best.summary.gap > 0:
+        # A fresh plan moves most flows, so it is taken only for a lower worst load.
+        fresh = _plan(fabric, traffic, None)
+        if fresh.summary.max_load < best.summary.max_load - SLACK and relieves(fresh, old):
+            best = fresh
+    if not relieves(best, old):
+        return b""
+    pairs = {(flow.src, flow.dst) for flow in moved_flows(old, best)}
+    flows = tuple(flow for flow in best.flows if (flow.src, flow.dst) in pairs)
+    return pack(Plan(best.summary, flows), plan_pb2.Plan)
+
+
+def _plan(fabric: LiveFabric, traffic: Sequence[Traffic], previous: Plan | None) -> Plan:
+    return planning.plan(
+        fabric.live,
+        traffic,
+        previous=previous,
+        time_limit=TIME_LIMIT_SECONDS,
+        progress=watchdog.step,
+        abilities=fabric.compiler.abilities,
+        undrained=fabric.undrained,
+    )
 
 
 def _job(spec: bytes) -> Job:

@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import dataclass
 
 from aidc_controller.planning.edits import Edit
+from aidc_controller.planning.rebalancing import Flaps
 from aidc_controller.planning.requests import Request
 from aidc_controller.planning.writer import Writer
 from aidc_controller.southbound.device import Device, Sample
@@ -22,6 +23,7 @@ class RecordPorts(Request):
 
     is_urgent = True
     reconciler: Reconciler
+    flaps: Flaps
 
     def edit(self, state: State) -> Edit:
         # A switch that is away keeps its last report: it may well be forwarding still.
@@ -34,7 +36,10 @@ class RecordPorts(Request):
         # links down, that link stays down until the switch itself reports it up.
         absent = (switch.intent.switch for switch in switches if switch.device is None)
         down |= {port for each in absent for port, peer in each.trunks.items() if peer in down}
-        return Edit() if down == state.down_ports else Edit(down_ports=frozenset(down))
+        if down == state.down_ports:
+            return Edit()
+        is_flap = not self.flaps.flapping().isdisjoint(state.down_ports - down)
+        return Edit(down_ports=frozenset(down), is_flap=is_flap)
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,7 @@ class SwitchReports:
         self.rerouted_at = 0
         """The first revision that accounts for the latest port reports."""
         self._writer, self._reconciler, self._progress = writer, reconciler, progress
+        self.flaps = Flaps(writer.revisions)
         self._samples: set[Sample] = set()
         self._has_samples, self._has_port_reports = asyncio.Event(), asyncio.Event()
         self._is_rerouting = False
@@ -96,7 +102,7 @@ class SwitchReports:
         while await self._has_port_reports.wait():
             self._has_port_reports.clear()
             self._is_rerouting = True
-            if result := await self._writer.attempt(RecordPorts(self._reconciler)):
+            if result := await self._writer.attempt(RecordPorts(self._reconciler, self.flaps)):
                 self.rerouted_at = result.after.revision
             else:
                 self._has_port_reports.set()

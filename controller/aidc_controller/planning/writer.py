@@ -11,6 +11,7 @@ Invariants:
 
 import asyncio
 import logging
+import time
 from collections import deque
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -32,6 +33,8 @@ from aidc_controller.store import Store
 log = logging.getLogger(__name__)
 
 RETRY_SECONDS = 2.0
+STUCK_SECONDS = 10.0
+"""The writer counts as stuck once the planner or the store has been silent for this long."""
 _KEPT = "kept/"
 """Begins the store's keys that are no part of the state."""
 
@@ -61,11 +64,12 @@ class Writer:
         self.revisions, self._events = revisions, events
         self._recovery: tuple[str, tuple[str, ...], list[str]] | None = None
         """Why `load` had to plan again, the jobs whose paths were lost, and what it clamped."""
-        self._store, self._reconciler, self._settings = store, reconciler, settings
+        self._store, self._reconciler, self.settings = store, reconciler, settings
         self.kept: dict[str, bytes] = {}
         """What had been given to `keep`, as `load` found it."""
         self._store_thread = ThreadPoolExecutor(1, "store")
-        self._worker = Worker()
+        self._worker = Worker("changes", events)
+        self._committing_since: float | None = None
         self._waiting: deque[_Waiting] = deque()
         self._has_work = asyncio.Event()
 
@@ -73,9 +77,18 @@ class Writer:
     def state(self) -> State:
         return self.revisions.state
 
+    @property
+    def stuck(self) -> str:
+        """Why no change can be made at present, or an empty string if the writer is well."""
+        if self._worker.silent_seconds > STUCK_SECONDS:
+            return "changes wait for the planner, whose process has stopped and will be replaced"
+        if self._committing_since and time.monotonic() - self._committing_since > STUCK_SECONDS:
+            return "changes wait for the store, which does not answer"
+        return ""
+
     async def follow(self, stored: Mapping[str, bytes]) -> None:
         """Have the planner take up what another controller stored, so that `load` is quick."""
-        await self._worker.call_engine(Engine.follow, _state_in(stored), self._settings)
+        await self._worker.call_engine(Engine.follow, _state_in(stored), self.settings)
 
     async def load(self) -> None:
         stored = await asyncio.wrap_future(self._store_thread.submit(self._store.load))
@@ -83,12 +96,12 @@ class Writer:
         if not (state := _state_in(stored)).topology:
             log.info("the store is empty: starting with no topology and no jobs")
         try:
-            outcome = await self._worker.call_engine(Engine.load, state, self._settings)
+            outcome = await self._worker.call_engine(Engine.load, state, self.settings)
         except (UnreadablePlanError, InputError) as error:
-            recovery = await self._worker.call_engine(Engine.recover, state, self._settings)
+            recovery = await self._worker.call_engine(Engine.recover, state, self.settings)
             await self._commit(state, recovery.state)
             state, self._recovery = recovery.state, (str(error), recovery.jobs, recovery.clamped)
-            outcome = await self._worker.call_engine(Engine.load, state, self._settings)
+            outcome = await self._worker.call_engine(Engine.load, state, self.settings)
         if outcome:
             self._put_in_force(state.with_jobs(outcome.jobs), outcome)
 
@@ -182,7 +195,11 @@ class Writer:
 
     async def _commit(self, before: State, after: State) -> None:
         check_readable(changes := writes(before, after))
-        await asyncio.wrap_future(self._store_thread.submit(self._store.commit, changes))
+        self._committing_since = time.monotonic()
+        try:
+            await asyncio.wrap_future(self._store_thread.submit(self._store.commit, changes))
+        finally:
+            self._committing_since = None
 
     def _put_in_force(self, state: State, outcome: Outcome) -> None:
         """Hand a stored revision's Intents to the reconciler, and the revision to its readers."""
@@ -197,7 +214,7 @@ class Writer:
         try:
             return await self._worker.call_engine(Engine.propose, self.state.revision, edit)
         except NotLoadedError:
-            await self._worker.call_engine(Engine.follow, self.state, self._settings)
+            await self._worker.call_engine(Engine.follow, self.state, self.settings)
             return await self._worker.call_engine(Engine.propose, self.state.revision, edit)
 
 

@@ -13,7 +13,8 @@ from aidc.troubles import Severity, Status, Trouble
 from aidc_controller.events import EventLog
 from aidc_controller.jobs.feed import JobFeed
 from aidc_controller.planning.rollout import Rollout
-from aidc_controller.state.revision import Revision, Revisions, Update
+from aidc_controller.planning.writer import Writer
+from aidc_controller.state.revision import Revision, Update
 from aidc_controller.status.news import News
 from aidc_controller.status.troubles import Moment, jobs_at, troubles
 from aidc_controller.telemetry.telemetry import Telemetry
@@ -37,22 +38,22 @@ class _Onset(NamedTuple):
 class Monitor:
     def __init__(
         self,
-        revisions: Revisions,
+        writer: Writer,
         rollout: Rollout,
         feed: JobFeed,
         events: EventLog,
         telemetry: Telemetry,
     ) -> None:
-        self._revisions, self._rollout, self._feed = revisions, rollout, feed
+        self._writer, self._rollout, self._feed = writer, rollout, feed
         self._events, self._telemetry = events, telemetry
         self._turn = asyncio.Lock()
-        self._moment = Moment(revisions.current)
+        self._moment = Moment(writer.revisions.current)
         self._troubles: tuple[Trouble, ...] = ()
         self._onsets: dict[_Key, _Onset] | None = None
         self._news = News()
         self._between: deque[Revision] = deque(maxlen=_REVISIONS_KEPT)
         """The revisions since the last look."""
-        revisions.subscribe(self._follow)
+        writer.revisions.subscribe(self._follow)
 
     async def run(self) -> NoReturn:
         while True:
@@ -67,9 +68,9 @@ class Monitor:
         """Work out the status now, and log the troubles that have begun or ended."""
         async with self._turn:
             now, fabric, telemetry = time.time(), await self._rollout.status(), self._telemetry
-            jobs = tuple(self._feed.jobs.values())
+            jobs, writer = tuple(self._feed.jobs.values()), self._writer
             findings = *telemetry.healer.ongoing, *telemetry.discovery.miscabled.values()
-            moment = Moment(self._revisions.current, fabric.switches, jobs, findings)
+            moment = Moment(writer.revisions.current, fabric.switches, jobs, findings, writer.stuck)
             earlier = [self._moment.revision, *self._between]
             self._between.clear()
             if self._onsets is None:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from aidc.troubles import Trouble
 
 _LOGGED = {
+    "writer_stuck": "changes go through again",
     "switch_down": "it is back",
     "switch_disconnected": "it is connected again",
     "switch_degraded": "it is no longer degraded",

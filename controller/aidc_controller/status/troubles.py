@@ -28,6 +28,8 @@ class Moment:
     switches: Sequence[SwitchStatus] = ()
     jobs: Sequence[JobView] = ()
     findings: Sequence[Finding] = ()
+    stuck: str = ""
+    """Why the writer can make no change, if it cannot."""
 
     @property
     def state(self) -> State:
@@ -36,6 +38,8 @@ class Moment:
 
 def troubles(moment: Moment) -> Iterator[Trouble]:
     """The troubles have no times yet, and only a job's own trouble names its job."""
+    if moment.stuck:
+        yield Trouble(FAULT, "writer_stuck", "controller", moment.stuck)
     yield from _equipment(moment)
     for kind, subject, message in moment.findings:
         yield Trouble(FAULT if kind in _FAULTS else WARNING, kind, subject, message)

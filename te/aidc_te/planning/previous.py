@@ -61,6 +61,11 @@ def unsettled(previous: Plan) -> Plan:
     return replace(previous, summary=replace(previous.summary, lower_bound=np.inf))
 
 
+def settled(previous: Plan) -> Plan:
+    """A previous plan whose collisions are left alone, even though capacity has been added."""
+    return replace(previous, summary=replace(previous.summary, lower_bound=0.0))
+
+
 def carried_over(draft: Draft, graph: Graph) -> Draft:
     """As `resumed`, but quicker: for the same flows and cabling, with other links down."""
     slope = graph.slopes[0]
