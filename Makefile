@@ -11,7 +11,7 @@ demo: setup
 	$(BIN)/aidc demo
 
 ## Run every check and every test. Labs pace real packets, so they get the machine to themselves.
-test: export PATH := $(CURDIR)/.tools/grpcurl/bin:$(PATH)
+test: export PATH := $(CURDIR)/.tools/bin:$(CURDIR)/.tools/grpcurl/bin:$(PATH)
 test: test-tools lint
 	$(BIN)/pytest -m "not lab" --numprocesses auto --maxprocesses 4 --dist loadfile
 	$(BIN)/pytest -m lab

@@ -74,7 +74,7 @@ def main(intervals=1000, leaves=512):
 
     events, counters = EventLog(), story.loss.counters
     causes, health, history, archive = Causes(), Health(topology), History(), Archive(events)
-    metrics = Metrics(events, SimpleNamespace(counting=each_interval, reports=Counter()))
+    metrics = Metrics(events, SimpleNamespace(counting=each_interval, reports=Counter()), list)
     seconds, memory, lost, full_at = [], [], Counter(), None
     for interval in range(intervals + 1):
         for name, counts in each_interval.items():
@@ -93,7 +93,7 @@ def main(intervals=1000, leaves=512):
         health.judge(figures, points.routes)
         history.add(figures)
         archive.add(figures)
-        metrics.add(figures, topology, 0)
+        metrics.add(figures, topology)
         if interval % 5 == 0:
             archive.take_writes()
         seconds.append(time.process_time() - began)

@@ -1,14 +1,21 @@
 # Alert rules for Prometheus, over the controller's /metrics. List this file under rule_files.
+# increase() misses the first value of a new series, so each rule that uses it looks for those too.
 groups:
   - name: aidc
     rules:
       - alert: AidcSilentLoss
-        expr: increase(aidc_link_silent_packets_total[5m]) > 0
+        expr: >-
+          increase(aidc_link_silent_packets_total[5m]) > 0
+          or (aidc_link_silent_packets_total > 0
+          unless aidc_link_silent_packets_total offset 5m)
         labels: {severity: critical}
         annotations:
           summary: "Packets vanish after {{ $labels.port }}. `aidc events` names the jobs."
       - alert: AidcCongestionDrops
-        expr: increase(aidc_link_congestion_packets_total[5m]) > 0
+        expr: >-
+          increase(aidc_link_congestion_packets_total[5m]) > 0
+          or (aidc_link_congestion_packets_total > 0
+          unless aidc_link_congestion_packets_total offset 5m)
         labels: {severity: warning}
         annotations:
           summary: "The queue of {{ $labels.port }} overflows, so the fabric is not lossless."
@@ -19,7 +26,10 @@ groups:
         annotations:
           summary: "A link keeps failing its probes. `aidc healing` names it."
       - alert: AidcFaultyLinkInUse
-        expr: increase(aidc_events_total{kind="quarantine_refused"}[5m]) > 0
+        expr: >-
+          increase(aidc_events_total{kind="quarantine_refused"}[5m]) > 0
+          or (aidc_events_total{kind="quarantine_refused"} > 0
+          unless aidc_events_total{kind="quarantine_refused"} offset 5m)
         labels: {severity: critical}
         annotations:
           summary: "A faulty link stays in use: it is a last path, or healing is off."

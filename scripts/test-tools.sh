@@ -14,4 +14,13 @@ if ! command -v grpcurl >/dev/null && [ ! -d .tools/grpcurl ] && command -v micr
     echo "Installing grpcurl from conda-forge into .tools/"
     micromamba create --yes --quiet --prefix "$PWD/.tools/grpcurl" --channel conda-forge grpcurl
 fi
+# Installing Debian's package would start a Prometheus server, so it is only unpacked.
+if ! command -v promtool >/dev/null && [ ! -x .tools/bin/promtool ] && command -v apt-get >/dev/null; then
+    echo "Unpacking promtool from Debian's prometheus package into .tools/"
+    unpacked=$(mktemp -d)
+    mkdir -p .tools/bin
+    (cd "$unpacked" && apt-get download -qq prometheus && dpkg -x prometheus_*.deb .) \
+        && cp "$unpacked/usr/bin/promtool" .tools/bin/
+    rm -r "$unpacked"
+fi
 exit 0

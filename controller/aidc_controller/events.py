@@ -5,6 +5,7 @@ import logging
 import time
 from collections import Counter, deque
 from collections.abc import AsyncIterator, Iterable
+from dataclasses import replace
 
 from aidc.events import Event
 
@@ -13,12 +14,22 @@ log = logging.getLogger(__name__)
 MAX_EVENTS = 2000
 MAX_JOBS_NAMED = 20
 
+KINDS = (
+    *("link_down", "link_up", "miscabled", "not_counting", "rules_altered", "job_expired"),
+    *("silent_loss", "congestion", "switch_loss", "added_delay", "clock_offset", "straggler"),
+    *("unannounced_traffic", "quarantined", "quarantine_refused", "restored", "healing"),
+    *("switch_down", "switch_disconnected", "switch_degraded", "job_degraded", "bypassed"),
+    *("drained", "drain_suspended", "drain_waiting", "writer_stuck", "rebalanced"),
+    *("wavelength_lit", "wavelength_released", "wavelength_failed"),
+)
+"""The kinds whose count is exported from zero, as an alert cannot see a rise from nothing."""
+
 
 class EventLog:
     """For the event loop only."""
 
     def __init__(self) -> None:
-        self.counts: Counter[str] = Counter()
+        self.counts: Counter[str] = Counter(dict.fromkeys(KINDS, 0))
         """By kind, since the controller started."""
         self.last = 0
         """The newest event's number."""
@@ -32,12 +43,18 @@ class EventLog:
         log.info("%s %s: %s", kind, subject, message)
         self.counts[kind] += 1
         named = tuple(sorted(jobs)[:MAX_JOBS_NAMED])
-        self.restore([Event(self.last + 1, time.time(), kind, subject, message, named)])
+        self._append(Event(self.last + 1, time.time(), kind, subject, message, named))
 
-    def restore(self, events: Iterable[Event]) -> None:
-        for event in events:
-            self._events.append(event)
-            self.last = event.number
+    def restore(self, earlier: Iterable[Event], last: int) -> None:
+        """Put an earlier controller's events first, and number this one's from after `last`."""
+        own, self._events = self._events, deque(earlier, MAX_EVENTS)
+        self.last = last
+        for event in own:
+            self._append(replace(event, number=self.last + 1))
+
+    def _append(self, event: Event) -> None:
+        self._events.append(event)
+        self.last = event.number
         self._added.set()
         self._added = asyncio.Event()
 

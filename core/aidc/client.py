@@ -320,17 +320,33 @@ class Client:
         raise ControllerError(Reason.TIMED_OUT, message)
 
     def drain(
-        self, target: str, reason: str = "", *, owner: str = OPERATOR, validate_only: bool = False
+        self,
+        target: str,
+        reason: str = "",
+        *,
+        owner: str = OPERATOR,
+        validate_only: bool = False,
+        force: bool = False,
     ) -> Drain:
-        """Start to move all traffic off a switch, or the link at a port: see `wait_drains`."""
+        """Start to move all traffic off a switch, or the link at a port: see `wait_drains`.
+
+        With `force`, the drain does not wait for switches that are disconnected or degraded.
+        """
         request = operations_pb2.DrainRequest(
-            target=target, reason=reason, owner=owner, validate_only=validate_only
+            target=target, reason=reason, owner=owner, validate_only=validate_only, force=force
         )
         return from_message(self.call(self._operations.Drain, request).drain, Drain)
 
-    def undrain(self, target: str, *, owner: str = OPERATOR, allow_missing: bool = False) -> None:
+    def undrain(
+        self,
+        target: str,
+        *,
+        owner: str = OPERATOR,
+        allow_missing: bool = False,
+        force: bool = False,
+    ) -> None:
         request = operations_pb2.UndrainRequest(
-            target=target, owner=owner, allow_missing=allow_missing
+            target=target, owner=owner, allow_missing=allow_missing, force=force
         )
         self.call(self._operations.Undrain, request)
 
@@ -348,10 +364,10 @@ class Client:
         """Wait until the switches have confirmed every drain and undrain."""
         drains = self.get_operations(timeout).drains
         if late := next((d for d in drains if d.stage is not DrainStage.DRAINED), None):
-            message = (
-                f"{late.target} is still {late.stage} after {timeout:g} s: "
-                "`aidc status` shows which switches are behind"
-            )
+            waits = (t for t in self.get_status().troubles if t.kind == "drain_waiting")
+            why = next((t.message for t in waits if t.subject == late.target), None)
+            why = why or "`aidc status` shows which switches are behind"
+            message = f"{late.target} is still {late.stage} after {timeout:g} s: {why}"
             raise ControllerError(Reason.TIMED_OUT, message)
         return drains
 

@@ -39,6 +39,8 @@ class Drain:
     """The link's other end."""
     suspended: bool = False
     """Failures have made the target a last path, so it carries traffic for now."""
+    forced: bool = False
+    """Its stages do not wait for switches that are disconnected or degraded."""
 
     def is_of(self, target: str, owner: str) -> bool:
         return owner == self.owner and target in (self.target, self.peer)

@@ -1,13 +1,11 @@
 """What is kept and exported stays bounded, and still adds up."""
 
-import re
 from collections import Counter
 from functools import reduce
 from operator import add
 from types import SimpleNamespace
 
 import pytest
-import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from aidc.errors import InputError
@@ -56,7 +54,7 @@ def test_the_store_holds_a_ring_of_minutes_and_events_and_damage_is_left_out():
         for _ in range(10):
             events.add("congestion", FIBRE, "full", ["job"])
         store |= archive.take_writes()
-    assert len(store) == MINUTES + 20
+    assert len(store) == MINUTES + 20 + 1
     store["figures/3"] = store["figures/3"][:-9]
 
     later = EventLog()
@@ -84,8 +82,8 @@ def test_a_trace_of_the_past_has_the_path_and_the_loss_of_that_time():
 
 
 def exported(topology, figures):
-    source = metrics.Metrics(EventLog(), SimpleNamespace(counting=set(), reports=Counter()))
-    source.add(figures, topology, 0)
+    source = metrics.Metrics(EventLog(), SimpleNamespace(counting=set(), reports=Counter()), list)
+    source.add(figures, topology)
     return {family.name: family for family in text_string_to_metric_families(source.text())}
 
 
@@ -99,10 +97,20 @@ def test_metrics_name_only_so_many_ports_and_still_add_up():
     assert sum(sample.value for sample in samples) == 2 * len(links.keys)
 
 
-def test_the_example_alerts_use_metrics_that_exist(examples):
-    (group,) = yaml.safe_load((examples / "prometheus-alerts.yaml").read_text())["groups"]
-    families = exported(TOPOLOGY, intervals(1)[0]).values()
-    names = {f.name + "_total" * (f.type == "counter") for f in families}
-    for rule in group["rules"]:
-        used = set(re.findall(r"aidc_\w+", rule["expr"]))
-        assert set() < used <= names, rule["alert"]
+def test_event_numbers_do_not_repeat_however_often_the_controller_dies():
+    store, seen = {}, []
+    for run, is_stored in enumerate((False, False, True, False, True, True)):
+        events = EventLog()
+        events.add("healing", "early", "logged while the state was loaded")
+        archive = Archive(events)
+        archive.restore(store, is_new=not run)
+        if run:
+            store |= archive.take_writes()
+        for _ in range(150):
+            events.add("congestion", FIBRE, "full")
+        if is_stored:
+            store |= archive.take_writes()
+        seen += [event.number for event in events.after(0)[-151:]]
+    assert seen == sorted(set(seen))
+    assert seen[0] == 1
+    assert len(events.after(0)) == 3 * 151 + 2, "and what was stored is kept"

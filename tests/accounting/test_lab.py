@@ -1,6 +1,7 @@
 """Accounting on Open vSwitch in Mininet, against what the lab really did. One lab serves all."""
 
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
@@ -143,6 +144,23 @@ def test_agents_time_the_fibres(trial):
 def test_links_that_pass_their_probes_come_back(trial):
     assert trial.restored() is not None
     assert eventually(lambda: told(trial, "restored"))
+
+
+def test_a_cut_under_traffic_is_one_event(lab, trial):
+    port, before = trial.paths()[1][FIBRE], trial.telemetry.events()[-1].number
+    sent = lab.counters()[port].sent_packets
+    with ThreadPoolExecutor(1) as pool:
+        sending = pool.submit(trial.send, 2000)
+        eventually(lambda: lab.counters()[port].sent_packets > sent + 200)
+        lab.set_link(port, up=False)
+        assert sending.result().lost_packets
+    trial.totals()
+    lab.set_link(port, up=True)
+    eventually(lambda: [event for event in told(trial, "link_up") if event.number > before])
+    trial.totals()
+    kinds = [event.kind for event in trial.telemetry.events() if event.number > before]
+    # A busy machine does add delay.
+    assert [kind for kind in kinds if kind != "added_delay"] == ["link_down", "link_up"]
 
 
 def test_lldp_finds_the_cables_and_flags_two_that_are_crossed(lab, trial):

@@ -47,4 +47,23 @@ def test_a_link_that_went_down_before_a_restart_is_logged_as_it_comes_up(serve, 
     eventually(lambda: telemetry.accounting().counting)
     ovs.set_port("a-l0:4", up=True)
     eventually(lambda: not client.wait_installed().down_ports)
-    assert "link_up" in [event.kind for event in telemetry.events()]
+    eventually(lambda: "link_up" in [event.kind for event in telemetry.events()])
+
+
+def test_a_port_that_bfd_holds_down_is_down(serve, ovs):
+    served = serve()
+    ovs.build(NARROW, served.openflow)
+    client = served.client
+    client.apply_topology(NARROW)
+    client.submit_job(flows_job("pinned", (SRC, "a-h3")))
+    client.wait_installed()
+    port = client.get_plan().flows[0].path[1]
+    ovs.set_bfd(port, enable=True)
+    eventually(lambda: client.wait_installed().down_ports == (port,))
+    assert port not in client.get_plan().flows[0].path
+    served.kill()
+
+    client = serve().client
+    assert client.wait_installed().down_ports == (port,), "and a new connection finds it so"
+    ovs.set_bfd(port, enable=False)
+    eventually(lambda: not client.wait_installed().down_ports)

@@ -108,6 +108,11 @@ class Ovs:
         state = "up" if up else "down"
         self.run("ovs-appctl", "netdev-dummy/set-admin-state", self._interface(port), state)
 
+    def set_bfd(self, port, *, enable):
+        """No peer answers, so BFD holds the port down while it has a carrier."""
+        setting = f"bfd:enable={'true' if enable else 'false'}"
+        self.run("ovs-vsctl", "set", "interface", self._interface(port), setting)
+
     def receive(self, port, src, dst, source_ports):
         """Have RoCEv2 packets between two NICs arrive at a switch's port."""
         address = self.topology.address

@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from aidc.operations import OPERATOR
+from aidc.client import Client
+from aidc.operations import OPERATOR, Drain, DrainStage
 from aidc_cli.connection import connect
 from aidc_cli.options import (
     CONFIRM_SECONDS,
@@ -15,7 +16,7 @@ from aidc_cli.options import (
     Server,
     WaitByDefault,
 )
-from aidc_cli.output import print_json
+from aidc_cli.output import note, print_json
 
 app = typer.Typer()
 
@@ -23,6 +24,22 @@ Target = Annotated[
     str, typer.Argument(metavar="TARGET", help="A switch, or the port at either end of a link.")
 ]
 Owner = Annotated[str, typer.Option(help="Whose drain it is. An owner lifts only its own.")]
+Force = Annotated[
+    bool, typer.Option("--force", help="Do not wait for switches that can be given no rules.")
+]
+
+QUIET_SECONDS = 3.0
+
+
+def wait_and_explain(client: Client, seconds: float) -> tuple[Drain, ...]:
+    """Wait for the drains. If they take more than a moment, say which switches hold them up."""
+    if seconds > QUIET_SECONDS:
+        drains = client.get_operations(QUIET_SECONDS).drains
+        if any(drain.stage is not DrainStage.DRAINED for drain in drains):
+            for trouble in client.get_status().troubles:
+                if trouble.kind == "drain_waiting":
+                    note(f"{trouble.subject}: {trouble.message}")
+    return client.wait_drains(seconds)
 
 
 @app.command()
@@ -31,6 +48,7 @@ def drain(
     reason: Annotated[str, typer.Option(help="For whoever finds the drain later.")] = "",
     owner: Owner = OPERATOR,
     dry_run: DryRun = False,
+    force: Force = False,
     wait: WaitByDefault = None,
     server: Server = DEFAULT_SERVER,
     output: Output = Format.TEXT,
@@ -40,9 +58,9 @@ def drain(
     Example: aidc drain a-s0 --reason "new optics"
     """
     with connect(server) as client:
-        found = client.drain(target, reason, owner=owner, validate_only=dry_run)
+        found = client.drain(target, reason, owner=owner, validate_only=dry_run, force=force)
         if wait != 0 and not dry_run:
-            drains = client.wait_drains(wait or CONFIRM_SECONDS)
+            drains = wait_and_explain(client, wait or CONFIRM_SECONDS)
             found = next((d for d in drains if d.is_of(target, owner)), found)
     if output is Format.JSON:
         print_json(found)

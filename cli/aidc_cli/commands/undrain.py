@@ -3,7 +3,7 @@
 import typer
 
 from aidc.operations import OPERATOR
-from aidc_cli.commands.drain import Owner, Target
+from aidc_cli.commands.drain import Force, Owner, Target, wait_and_explain
 from aidc_cli.connection import connect
 from aidc_cli.options import CONFIRM_SECONDS, DEFAULT_SERVER, Format, Output, Server, WaitByDefault
 from aidc_cli.output import print_json
@@ -15,6 +15,7 @@ app = typer.Typer()
 def undrain(
     target: Target,
     owner: Owner = OPERATOR,
+    force: Force = False,
     wait: WaitByDefault = None,
     server: Server = DEFAULT_SERVER,
     output: Output = Format.TEXT,
@@ -24,9 +25,9 @@ def undrain(
     Example: aidc undrain a-s0
     """
     with connect(server) as client:
-        client.undrain(target, owner=owner)
+        client.undrain(target, owner=owner, force=force)
         if wait != 0:
-            client.wait_drains(wait or CONFIRM_SECONDS)
+            wait_and_explain(client, wait or CONFIRM_SECONDS)
         drains = client.get_operations().drains
     if output is Format.JSON:
         print_json({"drains": drains})

@@ -32,13 +32,17 @@ class OperationsService:
             request.reason,
             request.owner or OPERATOR,
             validate_only=request.validate_only,
+            force=request.force,
         )
         return api.DrainResponse(drain=to_message(drain, api.Drain))
 
     @unary
     async def Undrain(self, request: api.UndrainRequest) -> api.UndrainResponse:
         await self._drains.undrain(
-            request.target, request.owner or OPERATOR, allow_missing=request.allow_missing
+            request.target,
+            request.owner or OPERATOR,
+            allow_missing=request.allow_missing,
+            force=request.force,
         )
         return api.UndrainResponse()
 

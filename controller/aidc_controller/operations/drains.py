@@ -33,7 +33,7 @@ _NEXT = {
 
 @dataclass(frozen=True)
 class StartDrain(Request):
-    """Store a new drain. For one that exists already, only its reason is updated."""
+    """Store a new drain. For one that exists already, only `reason` and `forced` are updated."""
 
     is_urgent = True
     drain: Drain
@@ -43,8 +43,9 @@ class StartDrain(Request):
         new, drains = self.drain, state.operations.drains
         known = next((drain for drain in drains if drain.is_of(new.target, new.owner)), None)
         if known and known.stage is not DrainStage.RETURNING:
-            renamed = replace(known, reason=new.reason or known.reason)
-            return _with(state, (renamed if drain is known else drain for drain in drains))
+            forced = known.forced or new.forced
+            updated = replace(known, reason=new.reason or known.reason, forced=forced)
+            return _with(state, (updated if drain is known else drain for drain in drains))
         return _with(state, (*(drain for drain in drains if drain is not known), new))
 
 
@@ -53,6 +54,7 @@ class EndDrain(Request):
     target: str
     owner: str
     allow_missing: bool
+    force: bool = False
 
     def edit(self, state: State) -> Edit:
         drains, back = state.operations.drains, DrainStage.RETURNING
@@ -60,7 +62,8 @@ class EndDrain(Request):
         if not own and not self.allow_missing:
             message = _not_found(self.target, self.owner, drains)
             raise ControllerError(Reason.DRAIN_NOT_FOUND, message)
-        return _with(state, (replace(d, stage=back) if d in own else d for d in drains))
+        ended = {d: replace(d, stage=back, forced=d.forced or self.force) for d in own}
+        return _with(state, (ended.get(drain, drain) for drain in drains))
 
 
 @dataclass(frozen=True)
@@ -89,20 +92,33 @@ class Drains:
         return self._writer.state.operations.drains
 
     async def drain(
-        self, target: str, reason: str = "", owner: str = OPERATOR, *, validate_only: bool = False
+        self,
+        target: str,
+        reason: str = "",
+        owner: str = OPERATOR,
+        *,
+        validate_only: bool = False,
+        force: bool = False,
     ) -> Drain:
         """Store a drain, and start it. Refuses with LAST_PATH if it would part two NICs."""
         for key, text in (("target", target), ("reason", reason), ("owner", owner)):
             if len(text) > MAX_TEXT or not text.isprintable():
                 raise InputError.at(key, cause=f"must be one line of at most {MAX_TEXT} characters")
-        request = StartDrain(Drain(target, reason, owner), validate_only=validate_only)
+        request = StartDrain(
+            Drain(target, reason, owner, forced=force), validate_only=validate_only
+        )
         result = await self._writer.submit(request)
         return next(d for d in result.after.operations.drains if d.is_of(target, owner))
 
     async def undrain(
-        self, target: str, owner: str = OPERATOR, *, allow_missing: bool = False
+        self,
+        target: str,
+        owner: str = OPERATOR,
+        *,
+        allow_missing: bool = False,
+        force: bool = False,
     ) -> None:
-        await self._writer.submit(EndDrain(target, owner, allow_missing))
+        await self._writer.submit(EndDrain(target, owner, allow_missing, force))
 
     async def settled(self, wait_seconds: float | None = None) -> tuple[Drain, ...]:
         """The drains, once none is between stages or time is up."""
@@ -132,9 +148,13 @@ class Drains:
         if slowing := {drain for drain in under_way if drain.stage is DrainStage.SLOWING}:
             await self._agents.confirmed(revision, RATES_SECONDS)
             return slowing
-        rollout = self._rollout
-        await rollout.progress.until(lambda: rollout.is_installed(revision) or self.all != drains)
-        return under_way if rollout.is_installed(revision) else set()
+
+        def in_force() -> set[Drain]:
+            is_installed = self._rollout.is_installed
+            return {d for d in under_way if is_installed(revision, reachable_only=d.forced)}
+
+        await self._rollout.progress.until(lambda: in_force() or self.all != drains)
+        return in_force()
 
 
 def _with(state: State, drains: Iterable[Drain]) -> Edit:

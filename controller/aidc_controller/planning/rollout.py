@@ -1,6 +1,6 @@
 """Tells whether a revision is in force on the switches, and waits until it is."""
 
-from aidc.status import FabricStatus
+from aidc.status import FabricStatus, SwitchState
 from aidc_controller.planning.reports import SwitchReports
 from aidc_controller.southbound.reconciler import Reconciler
 from aidc_controller.state.revision import Revisions
@@ -25,9 +25,15 @@ class Rollout:
         late = (name for name, since in self._reconciler.behind().items() if since <= revision)
         return [name for name in late if not self._is_dead(name)]
 
-    def is_installed(self, revision: int) -> bool:
-        """Rules that a port's report is about to change do not count as installed."""
-        return not (self._reports.is_pending or self.late_switches(revision))
+    def is_installed(self, revision: int, *, reachable_only: bool = False) -> bool:
+        """Rules that a port's report is about to change do not count as installed.
+
+        With `reachable_only`, switches that are disconnected or degraded are not waited for.
+        """
+        late = self.late_switches(revision)
+        if reachable_only:
+            late = [n for n in late if self._reconciler.switches[n].state is SwitchState.SYNCING]
+        return not (self._reports.is_pending or late)
 
     async def installed(self, timeout: float | None = None) -> bool:
         """Wait until the switches confirm the current revision. False if time runs out first."""

@@ -5,7 +5,7 @@ Every coroutine here raises SwitchError if the switch refuses a request or goes 
 """
 
 import asyncio
-from collections.abc import Awaitable, Iterable, Mapping
+from collections.abc import Awaitable, Iterable, Mapping, Set
 from contextlib import suppress
 from typing import NamedTuple, Protocol
 
@@ -35,6 +35,8 @@ class PortReading(NamedTuple):
     time: float
     """When they were read, in seconds since 1970."""
     counts: Mapping[Port, PortCounts]
+    down: Set[Port] = frozenset()
+    """The ports that are down, or have been at any time since the last reading."""
 
 
 class ColourCounter(Protocol):

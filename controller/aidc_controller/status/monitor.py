@@ -16,7 +16,8 @@ from aidc_controller.planning.rollout import Rollout
 from aidc_controller.planning.writer import Writer
 from aidc_controller.state.revision import Revision, Update
 from aidc_controller.status.news import News
-from aidc_controller.status.troubles import Moment, jobs_at, troubles
+from aidc_controller.status.troubles import Moment, troubles
+from aidc_controller.telemetry.affected import jobs_at
 from aidc_controller.telemetry.telemetry import Telemetry
 
 log = logging.getLogger(__name__)

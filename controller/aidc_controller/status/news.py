@@ -13,6 +13,7 @@ _LOGGED = {
     "job_degraded": "it is no longer degraded",
     "drained": "it is no longer drained",
     "drain_suspended": "its drain is no longer suspended",
+    "drain_waiting": "it waits no longer",
     "bypassed": "traffic follows the plan again",
 }
 """With the words for their end. Accounting and the wavelengths log their own."""

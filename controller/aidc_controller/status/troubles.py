@@ -1,23 +1,25 @@
 """Lists the troubles in what the controller knows at one moment. It has no clock and no I/O."""
 
+import shlex
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from aidc.operations import HEALING, OPTICAL, DrainStage
+from aidc.operations import HEALING, OPERATOR, OPTICAL, Drain, DrainStage
 from aidc.plan import Summary
 from aidc.status import JobState, SwitchState, SwitchStatus
 from aidc.topology import Topology, node_of
 from aidc.troubles import Severity, Trouble
-from aidc.v1 import plan_pb2
 from aidc_controller.jobs.feed import JobView
 from aidc_controller.state.revision import Revision
 from aidc_controller.state.stored import State
+from aidc_controller.status.overload import live_overload, overload
 from aidc_flowctl.accounting.health import Finding
 
 FAULT, WARNING, NOTICE = Severity
 
 _FAULTS = frozenset({"silent_loss", "congestion", "switch_loss", "miscabled"})
 """The other findings are warnings."""
+_SWITCHES_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -46,39 +48,21 @@ def troubles(moment: Moment) -> Iterator[Trouble]:
     for job in moment.jobs:
         if job.state is JobState.DEGRADED:
             yield Trouble(FAULT, "job_degraded", job.name, job.reason, jobs=(job.name,))
-    yield from _operations(moment.state)
-    yield from plan_troubles(moment.revision.summary)
+    yield from _operations(moment.state, _unreachable(moment))
+    yield from live_overload(moment.revision)
+    yield from _out_of_rules(moment.revision.summary)
 
 
 def plan_troubles(summary: Summary) -> Iterator[Trouble]:
-    worst = max(summary.tiers, key=lambda tier: tier.max_load, default=None)
-    if worst and round(worst.max_load, 2) > 1:
-        said = f"jobs want {worst.max_load:.2f} times its capacity (modelled); "
-        if summary.optimal:
-            said += "no choice of paths does better"
-        else:
-            said += f"other paths might bring that down to {summary.lower_bound:.2f}"
-        yield Trouble(WARNING, "overloaded", worst.busiest, said)
+    """The troubles of a plan that no controller runs."""
+    yield from overload(summary)
+    yield from _out_of_rules(summary)
+
+
+def _out_of_rules(summary: Summary) -> Iterator[Trouble]:
     if summary.unpinned_flows:
         said = f"switches have no room for the rules of {summary.unpinned_flows:,} flows: ECMP"
         yield Trouble(WARNING, "out_of_rules", "", f"{said} places them")
-
-
-def jobs_at(revision: Revision, subject: str) -> set[str]:
-    """The jobs whose paths pass a switch, or a port's link in either direction."""
-    jobs = revision.state.jobs
-    if not jobs or subject == node_of(subject):
-        return {name for name, job in jobs.items() if subject in job.switches}
-    if (link := revision.topology.link.get(subject)) is None:
-        return set()
-    # A hop is the same bytes in any flow, so no plan has to be parsed.
-    hops = [plan_pb2.PlannedFlow(path=[end]).SerializeToString() for end in (link.a, link.b)]
-    return {
-        name
-        for name, job in jobs.items()
-        if not job.switches.isdisjoint(map(node_of, (link.a, link.b)))
-        and any(hop in page for hop in hops for page in job.pages)
-    }
 
 
 def _equipment(moment: Moment) -> Iterator[Trouble]:
@@ -115,21 +99,51 @@ def _is_cut_off(topology: Topology, switch: str, down: Collection[str]) -> bool:
     return bool(peers) and all(peer in down for peer in peers)
 
 
-def _operations(state: State) -> Iterator[Trouble]:
+def _unreachable(moment: Moment) -> list[str]:
+    """The switches that take no new rules, and may be forwarding by their old ones."""
+    down = moment.state.down_ports
+    return [
+        switch.name
+        for switch in moment.switches
+        if switch.state is SwitchState.DEGRADED
+        or (
+            switch.state is SwitchState.DISCONNECTED
+            and not (down and _is_cut_off(moment.revision.topology, switch.name, down))
+        )
+    ]
+
+
+def _drain(drain: Drain, unreachable: Sequence[str]) -> Iterator[Trouble]:
+    why = f"by {drain.owner}: {drain.reason or 'no reason was given'}"
+    more = len(unreachable) - _SWITCHES_NAMED
+    names = ", ".join(unreachable[:_SWITCHES_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+    is_returning = drain.stage is DrainStage.RETURNING
+    if drain.suspended:
+        said = f"it carries traffic, as failures have made it a last path; drained {why}"
+        yield Trouble(WARNING, "drain_suspended", drain.target, said)
+    elif names and not drain.forced and (is_returning or drain.stage is DrainStage.MOVING):
+        command = "undrain" if is_returning else "drain"
+        owner = "" if drain.owner == OPERATOR else f" --owner {shlex.quote(drain.owner)}"
+        said = (
+            f"its {command} waits for {names}, which can be given no rules; to go on without, "
+            f"run `aidc {command} {shlex.quote(drain.target)}{owner} --force`"
+        )
+        yield Trouble(WARNING, "drain_waiting", drain.target, said)
+    elif is_returning or drain.owner == OPTICAL:
+        return
+    elif drain.owner == HEALING:
+        said = f"out of use until its probes all arrive: {drain.reason}"
+        yield Trouble(WARNING, "quarantined", drain.target, said)
+    else:
+        kind = "drained" if drain.stage is DrainStage.DRAINED else "draining"
+        risk = f"; it was forced, so {names} may still send to it" if names and drain.forced else ""
+        yield Trouble(NOTICE, kind, drain.target, why + risk)
+
+
+def _operations(state: State, unreachable: Sequence[str]) -> Iterator[Trouble]:
     operations = state.operations
     for drain in operations.drains:
-        why = f"by {drain.owner}: {drain.reason or 'no reason was given'}"
-        if drain.suspended:
-            said = f"it carries traffic, as failures have made it a last path; drained {why}"
-            yield Trouble(WARNING, "drain_suspended", drain.target, said)
-        elif drain.stage is DrainStage.RETURNING or drain.owner == OPTICAL:
-            continue
-        elif drain.owner == HEALING:
-            said = f"out of use until its probes all arrive: {drain.reason}"
-            yield Trouble(WARNING, "quarantined", drain.target, said)
-        else:
-            kind = "drained" if drain.stage is DrainStage.DRAINED else "draining"
-            yield Trouble(NOTICE, kind, drain.target, why)
+        yield from _drain(drain, unreachable)
     for wavelength in operations.wavelengths:
         if wavelength.fault:
             yield Trouble(WARNING, "wavelength_failed", wavelength.port, wavelength.fault)

@@ -15,11 +15,11 @@ Invariants:
 import asyncio
 import time
 from collections import Counter
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping, Set
 from functools import partial
 
 from aidc.fields import Port
-from aidc.topology import Topology
+from aidc.topology import Topology, node_of
 from aidc_controller.events import EventLog
 from aidc_controller.southbound.device import SwitchError
 from aidc_controller.southbound.observer import (
@@ -34,6 +34,7 @@ from aidc_controller.state.revision import Revisions
 from aidc_controller.telemetry.counter_plan import CounterPlanner
 from aidc_flowctl.accounting.causes import Causes
 from aidc_flowctl.accounting.counters import Report
+from aidc_flowctl.accounting.cuts import Cuts
 from aidc_flowctl.accounting.delay import Delays
 from aidc_flowctl.accounting.figures import Column, Figures, Kind
 from aidc_flowctl.accounting.loss import LossCalculator
@@ -43,8 +44,6 @@ SETTLE_SECONDS = 0.15
 """A switch's flow cache lags its rules, so a new counter may stay at zero while packets pass."""
 SUSPECT_INTERVALS = 60
 """A flow that loses a packet is counted at every hop for this long."""
-CUT_INTERVALS = 4
-"""What a link loses this soon after it was down is put down to that."""
 
 
 class Collector:
@@ -60,12 +59,13 @@ class Collector:
         """A collector that is not on only removes the counters that an earlier one left."""
         self.is_on = is_on
         self.delays: Delays | None = None
-        self.causes = Causes()
+        self.causes, self.cuts = Causes(), Cuts()
         self.interval = 0
         """How many marking intervals have passed."""
         self.counting: set[str] = set()
         """The switches that answered in the last round."""
         self.port_counts: dict[Port, PortCounts] = {}
+        self._down: dict[str, Set[Port]] = {}
         self.reports: Counter[str] = Counter()
         """How many of the switches' reports were taken, refused and late."""
         self._revisions, self._events = revisions, events
@@ -76,10 +76,10 @@ class Collector:
         self._seen = revisions.current
         self._changed_at, self._colour = 0.0, 0
         self._suspects: dict[Pair, int] = {}
-        self._cut: dict[Port, int] = {}
+        self._quiet: set[Port] = set()
+        """The ports at which nothing arrived between their last two readings."""
         self._requests: dict[str, asyncio.Task[bool]] = {}
         self._faults: dict[str, str] = {}
-        revisions.subscribe(lambda _: self._note_cuts())
 
     @property
     def points(self) -> Points | None:
@@ -90,6 +90,11 @@ class Collector:
     def topology(self) -> Topology | None:
         """The topology whose links are being counted."""
         return self._loss.points.topology if self._loss else None
+
+    @property
+    def down_ports(self) -> set[Port]:
+        """The ports that were down at their last reading, or shortly before."""
+        return set[Port]().union(*self._down.values())
 
     def colour_counters(self) -> dict[str, ColourCounter]:
         """The switches that are in reach and can count, by name."""
@@ -166,7 +171,8 @@ class Collector:
         topology = await revision.read_topology()
         if planner is None or planner.topology is not topology:
             planner = self._planner = CounterPlanner(topology)
-            self.causes, self.port_counts, self._suspects, self._cut = Causes(), {}, {}, {}
+            self.causes, self.cuts, self.port_counts, self._suspects = Causes(), Cuts(), {}, {}
+            self._quiet, self._down = set(), {}
         suspects = set(self._suspects)
         inputs = revision.state.revision, suspects, self.interval if planner.lingering else None
         if inputs != self._planned_for:
@@ -185,6 +191,8 @@ class Collector:
         switch, counters = observer.node.name, loss.counters
         # Ports first: what is given to one in between must seem to wait, not to have been sent.
         ports, counts = await asyncio.gather(observer.port_counters(), counter.colour_counts())
+        self._down[switch] = ports.down
+        self._note_down(ports.down)
         is_taken = counters.take(Report(switch, number, counter.epoch, counts))
         self.reports["taken" if is_taken else "refused"] += 1
         if is_taken:
@@ -192,12 +200,20 @@ class Collector:
             given = dict(zip(names, counters.given(switch), strict=True))
             sent = (each.sent_packets for each in ports.counts.values())
             self.causes.estimate(ports.counts, map(given.__getitem__, ports.counts), sent)
+            for port, now in ports.counts.items():
+                before = self.port_counts.get(port)
+                is_quiet = before and before.received_packets == now.received_packets
+                (self._quiet.add if is_quiet else self._quiet.discard)(port)
             self.port_counts |= ports.counts
 
     async def _close(self, loss: LossCalculator, colour: int, start: float, end: float) -> Figures:
         tables = await asyncio.to_thread(loss.close, colour)
-        self._note_cuts()
-        self.causes.explain(tables[Kind.LINKS], start, end, self._cut)
+        self._note_down(self._revisions.state.down_ports)
+        links, peer = tables[Kind.LINKS], loss.points.topology.peer
+        # A switch that has stopped answering may have died, and its links with it.
+        lossy = ((port, peer(port)) for (port,), _ in links.having(Column.LOST))
+        quiet = {p for p, far in lossy if far in self._quiet or node_of(far) not in self.counting}
+        self.causes.explain(links, start, end, self.cuts.settle(links, colour, quiet))
         if self.delays:
             self.delays.fill(tables[Kind.LINKS], time.time())
         for (src, dst, *_), _ in tables[Kind.FLOWS].having(Column.LOST):
@@ -205,13 +221,9 @@ class Collector:
         self._suspects = {k: last for k, last in self._suspects.items() if last >= self.interval}
         return Figures(start, end, tables)
 
-    def _note_cuts(self) -> None:
+    def _note_down(self, ports: Iterable[Port]) -> None:
         links = self._loss.points.topology.link if self._loss else {}
-        for port in self._revisions.state.down_ports & links.keys():
-            self._cut |= dict.fromkeys(
-                (links[port].a, links[port].b), self.interval + CUT_INTERVALS
-            )
-        self._cut = {port: last for port, last in self._cut.items() if last >= self.interval}
+        self.cuts.note_down(end for p in ports if p in links for end in (links[p].a, links[p].b))
 
     async def _each(
         self, switches: Iterable[str], work: Callable[[Observer, ColourCounter], Awaitable[None]]

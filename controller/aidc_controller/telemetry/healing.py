@@ -6,7 +6,7 @@ is refused where the link is a last path.
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterable, Set
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import NoReturn
 
@@ -17,8 +17,9 @@ from aidc.topology import Topology, node_of
 from aidc_controller.events import EventLog
 from aidc_controller.operations.drains import Drains
 from aidc_controller.southbound.device import SwitchError
-from aidc_controller.state.revision import Revisions, Update
+from aidc_controller.state.revision import Revisions
 from aidc_controller.telemetry.collector import Collector
+from aidc_controller.telemetry.link_events import LinkEvents
 from aidc_flowctl.accounting.damping import FLAP_INTERVALS, FLAPS, Record
 from aidc_flowctl.accounting.figures import Figures
 from aidc_flowctl.accounting.health import Finding, Health
@@ -27,6 +28,8 @@ from aidc_flowctl.accounting.marking import INTERVAL_SECONDS, Points, Tally, cou
 PROBE_BURSTS, PROBES_PER_BURST = 10, 20
 """Each way in each interval. Short bursts fit the shortest queue."""
 RETRY_INTERVALS = 30
+REROUTE_INTERVALS = 4
+"""What a switch drops this soon after one of its links failed is put down to that."""
 
 
 class Healer:
@@ -42,9 +45,10 @@ class Healer:
         self._faulty: dict[Port, str] = {}
         self._retry_at: dict[Port, int] = {}
         self._was_on = self.is_on
-        self._down: set[Port] = set()
+        self._link_events = LinkEvents(revisions, events)
+        self._rerouting: dict[str, int] = {}
+        """The switches that have lost a link, and the last interval in which that is recent."""
         self._has_faulty = asyncio.Event()
-        revisions.subscribe(self._follow_ports)
 
     @property
     def is_on(self) -> bool:
@@ -59,6 +63,7 @@ class Healer:
     async def run(self) -> NoReturn:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._quarantine_faulty())
+            tasks.create_task(self._follow_links())
             while True:
                 probing = map(self._try_again, self.quarantined)
                 await asyncio.gather(asyncio.sleep(INTERVAL_SECONDS), *probing)
@@ -68,7 +73,12 @@ class Healer:
         topology = points.topology
         if self._health is None or self._health[0] is not topology:
             self._health = topology, Health(topology)
-        verdict = await asyncio.to_thread(self._health[1].judge, figures, points.routes)
+        interval, judge = self._collector.interval, self._health[1].judge
+        self._rerouting = {s: last for s, last in self._rerouting.items() if last >= interval}
+        # The switches may know of a failure that is not in the state yet.
+        down = self._revisions.state.down_ports
+        rerouting = {*self._rerouting, *map(node_of, self._collector.down_ports - down)}
+        verdict = await asyncio.to_thread(judge, figures, points.routes, rerouting)
         self.ongoing = verdict.ongoing
         since = datetime.fromtimestamp(figures.start, UTC).strftime("since %H:%M:%S UTC")
         jobs = self._jobs(finding.subject for finding in verdict.findings)
@@ -77,30 +87,14 @@ class Healer:
         for port, cause in verdict.faulty.items():
             self._mark_faulty(topology.link[port].a, cause)
 
-    def _follow_ports(self, update: Update) -> None:
-        state, events = update.after.state, self._events
-        if not update.before.state.topology:
-            self._down = set(state.down_ports)
-        if not (topology := self._collector.topology):
-            return
-
-        def links_at(ports: Set[Port]) -> set[Port]:
-            """A spare wavelength that is dark is down on purpose."""
-            links = {topology.link[port].a for port in ports & topology.link.keys()}
-            return links - state.operations.dark_ports
-
-        down, self._down = links_at(state.down_ports), links_at(self._down)
-        jobs = self._jobs(end for port in down - self._down for end in (port, topology.peer(port)))
-        for port in sorted(down ^ self._down):
-            peer = topology.peer(port)
-            if port not in down:
-                events.add("link_up", port, f"the link to {peer} is up")
-                continue
-            events.add("link_down", port, f"the link to {peer} is down", jobs[port] | jobs[peer])
-            is_edge = port in topology.nic_index or peer in topology.nic_index
-            if self._records[port].went_down(self._collector.interval) and not is_edge:
-                self._mark_faulty(port, f"it went down {FLAPS} times in {FLAP_INTERVALS} intervals")
-        self._down = down
+    async def _follow_links(self) -> None:
+        async for link in self._link_events.failures():
+            interval = self._collector.interval
+            for end in (link.a, link.b):
+                self._rerouting[node_of(end)] = interval + REROUTE_INTERVALS
+            if self._records[link.a].went_down(interval) and self._collector.topology:
+                cause = f"it went down {FLAPS} times in {FLAP_INTERVALS} intervals"
+                self._mark_faulty(link.a, cause)
 
     def _mark_faulty(self, link: Port, cause: str) -> None:
         self._faulty[link] = cause
@@ -114,7 +108,7 @@ class Healer:
 
     async def _quarantine(self, link: Port, cause: str) -> None:
         interval, events = self._collector.interval, self._events
-        if not (ends := self._ends(link)) or link in self.quarantined:
+        if not (ends := await self._ends(link)) or link in self.quarantined:
             return
         if self._was_on != self.is_on:
             self._was_on, self._retry_at = self.is_on, {}
@@ -134,21 +128,29 @@ class Healer:
             events.add("quarantined", link, said, jobs)
 
     async def _try_again(self, link: Port) -> None:
-        if not self.is_on or not (ends := self._ends(link)):
+        if not self.is_on or not (ends := await self._ends(link)):
             return
-        ways = [False] if link in self._down else await asyncio.gather(*map(self._probe, ends))
+        said = "its probes all arrive: it is in use again"
+        ways: list[bool | None]
+        if not self._revisions.state.down_ports.isdisjoint(ends):
+            ways = [False]
+        elif self._collector.is_on:
+            ways = await asyncio.gather(*map(self._probe, ends))
+        else:
+            ways, said = [True], "it has stayed up, and cannot be probed: it is in use again"
         is_clean = False if False in ways else None if None in ways else True
         if self._records[link].probed(self._collector.interval, is_clean):
             try:
                 await self._drains.undrain(link, HEALING, allow_missing=True)
             except AidcError:
                 return  # the next clean interval tries again
-            self._events.add("restored", link, "its probes all arrive: it is in use again")
+            self._events.add("restored", link, said)
 
     async def _probe(self, port: Port) -> bool | None:
         """Whether every probe that leaves by the port arrives. None if that is not known."""
         points = self._collector.points
-        assert points
+        if not points or port not in points.topology.link:
+            return None
         peer, counters = points.topology.peer(port), self._collector.colour_counters()
         near, far = counters.get(node_of(port)), counters.get(node_of(peer))
         if not near or not far:
@@ -173,9 +175,10 @@ class Healer:
             return None
         return after - before >= PROBE_BURSTS * PROBES_PER_BURST if epoch == later_epoch else None
 
-    def _ends(self, link: Port) -> tuple[Port, ...]:
+    async def _ends(self, link: Port) -> tuple[Port, ...]:
         """Both ends of a link between switches. Empty for a NIC's link, or one that is gone."""
-        if not (topology := self._collector.topology) or link not in topology.link:
+        topology = await self._revisions.current.read_topology()
+        if link not in topology.link:
             return ()
         ends = link, topology.peer(link)
         return ends if all(end in topology.port_number for end in ends) else ()

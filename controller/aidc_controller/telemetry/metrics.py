@@ -1,6 +1,6 @@
 """Prometheus metrics. No label names a flow or a job, and only so many name a port."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sized
 
 import numpy as np
 from prometheus_client import generate_latest
@@ -29,19 +29,24 @@ _COUNTERS = {
 
 
 class Metrics(Source):
-    def __init__(self, events: EventLog, collector: Collector) -> None:
-        self._events, self._collector = events, collector
+    def __init__(
+        self, events: EventLog, collector: Collector, quarantined: Callable[[], Sized]
+    ) -> None:
+        self._events, self._collector, self._quarantined = events, collector, quarantined
         self._topology: Topology | None = None
         self._totals: dict[Port, Ints] = {}
         self._latest: dict[Port, Ints] = {}
         self._gauges: dict[tuple[str, str], float] = {}
 
-    def add(self, figures: Figures, topology: Topology, quarantined: int) -> None:
+    def add(self, figures: Figures, topology: Topology) -> None:
         links, nothing = figures.tables[Kind.LINKS], np.zeros(len(Column), np.int64)
         if topology is not self._topology:
             ports = sorted(links.keys, key=lambda key: not topology.is_long(topology.link[key[0]]))
             chosen = [OTHER, *(port for (port,) in ports[: MAX_PORTS // 2])]
-            self._topology, self._totals = topology, dict.fromkeys(chosen, nothing)
+            # A total that began again could reach its old value unseen.
+            chosen += (port for port in self._totals if port in topology.link)
+            kept = [*dict.fromkeys(chosen)][: MAX_PORTS + 1]
+            self._topology, self._totals = topology, {p: self._totals.get(p, nothing) for p in kept}
         totals = dict(self._totals)
         for (port,), _ in links.having(Column.SILENT):
             if len(totals) <= MAX_PORTS:
@@ -52,7 +57,6 @@ class Metrics(Source):
         self._latest = latest
         uncounted = len(topology.switches) - len(self._collector.counting)
         self._gauges = {
-            ("quarantined_links", "Links that healing keeps out of use"): quarantined,
             ("uncounted_switches", "Switches that did not report in the last round"): uncounted,
             ("last_period_timestamp_seconds", "When the latest closed interval ended"): figures.end,
         }
@@ -73,6 +77,8 @@ class Metrics(Source):
                 if row[Column.TIMED]:
                     gauge.add_metric([port], row[column] / 1e9)
             yield gauge
+        meaning = "Links that healing keeps out of use"
+        yield GaugeMetricFamily("aidc_quarantined_links", meaning, len(self._quarantined()))
         for (name, meaning), value in self._gauges.items():
             yield GaugeMetricFamily(f"aidc_{name}", meaning, value)
         for name, label, meaning, counts in (

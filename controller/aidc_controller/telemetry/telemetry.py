@@ -22,6 +22,7 @@ from aidc_controller.telemetry.discovery import Discovery
 from aidc_controller.telemetry.healing import Healer
 from aidc_controller.telemetry.metrics import Metrics
 from aidc_controller.waiting import Notifier
+from aidc_flowctl.accounting.cuts import HOLD_INTERVALS
 from aidc_flowctl.accounting.figures import Figures
 from aidc_flowctl.accounting.history import History
 from aidc_flowctl.accounting.marking import INTERVAL_SECONDS
@@ -46,14 +47,15 @@ class Telemetry:
         self.collector = Collector(writer.revisions, events, observers, rules_used, is_on=is_on)
         self.healer = Healer(writer.revisions, drains, events, self.collector)
         self.discovery = Discovery(observers, events)
-        self.metrics = Metrics(events, self.collector)
+        self.metrics = Metrics(events, self.collector, lambda: self.healer.quarantined)
         self.history = History()
         self._writer, self._archive, self._recorded = writer, Archive(events), Notifier()
 
     async def restore(self) -> None:
         """Take up the history and the events of earlier controllers, once the writer has loaded."""
-        kept, self._writer.kept = self._writer.kept, {}
-        self.history.entries = self._archive.restore(kept)
+        is_new = not self._writer.state.topology
+        self.history.entries = self._archive.restore(self._writer.kept, is_new=is_new)
+        await self._store()
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -80,13 +82,22 @@ class Telemetry:
 
     async def catch_up(self) -> None:
         """Wait until history holds all that was sent before now, if anything is counting."""
-        now = time.time()
-        while self.collector.counting and (await self.next_figures()).end < now:
+        now, collector = time.time(), self.collector
+        while collector.counting and (await self.next_figures()).end < now:
             pass
+        for _ in range(HOLD_INTERVALS):
+            if collector.counting and collector.cuts.is_holding:
+                await self.next_figures()
 
     async def store_latest(self) -> None:
+        """Store what is left, as the controller stops."""
+        await self._store(is_final=True)
+
+    async def _store(self, *, is_final: bool = False) -> None:
+        if not self._writer.state.topology:
+            return
         try:
-            if self._writer.state.topology and (writes := self._archive.take_writes()):
+            if writes := self._archive.take_writes(is_final=is_final):
                 await self._writer.keep(writes)
         except AidcError as error:
             log.warning("cannot store the latest history: %s", error)
@@ -95,7 +106,7 @@ class Telemetry:
         async with aclosing(self.collector.intervals()) as intervals:
             async for figures, points in intervals:
                 await self.healer.judge(figures, points)
-                self.metrics.add(figures, points.topology, len(self.healer.quarantined))
+                self.metrics.add(figures, points.topology)
                 await asyncio.to_thread(self.history.add, figures)
                 self._archive.add(figures)
                 self._recorded.notify()
@@ -109,7 +120,7 @@ class Telemetry:
     async def _keep(self) -> NoReturn:
         while True:
             await asyncio.sleep(KEEP_SECONDS)
-            await self.store_latest()
+            await self._store()
 
 
 async def _restarting(part: Callable[[], Awaitable[None]]) -> NoReturn:

@@ -89,6 +89,7 @@ class Drain(_message.Message):
     STAGE_FIELD_NUMBER: _builtins.int
     PEER_FIELD_NUMBER: _builtins.int
     SUSPENDED_FIELD_NUMBER: _builtins.int
+    FORCED_FIELD_NUMBER: _builtins.int
     target: _builtins.str
     """A switch, or the port at either end of a link."""
     reason: _builtins.str
@@ -99,6 +100,8 @@ class Drain(_message.Message):
     """The link's other end."""
     suspended: _builtins.bool
     """Failures have made the target a last path, so it carries traffic for now."""
+    forced: _builtins.bool
+    """Its stages do not wait for switches that are disconnected or degraded."""
     def __init__(
         self,
         *,
@@ -108,10 +111,11 @@ class Drain(_message.Message):
         stage: Global___DrainStage.ValueType = ...,
         peer: _builtins.str | None = ...,
         suspended: _builtins.bool = ...,
+        forced: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_peer", b"_peer", "peer", b"peer"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_peer", b"_peer", "owner", b"owner", "peer", b"peer", "reason", b"reason", "stage", b"stage", "suspended", b"suspended", "target", b"target"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_peer", b"_peer", "forced", b"forced", "owner", b"owner", "peer", b"peer", "reason", b"reason", "stage", b"stage", "suspended", b"suspended", "target", b"target"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__peer: _TypeAlias = _typing.Literal["peer"]  # noqa: Y015
     _WhichOneofArgType__peer: _TypeAlias = _typing.Literal["_peer", b"_peer"]  # noqa: Y015
@@ -127,6 +131,7 @@ class DrainRequest(_message.Message):
     REASON_FIELD_NUMBER: _builtins.int
     OWNER_FIELD_NUMBER: _builtins.int
     VALIDATE_ONLY_FIELD_NUMBER: _builtins.int
+    FORCE_FIELD_NUMBER: _builtins.int
     target: _builtins.str
     """A switch, or the port at either end of a link."""
     reason: _builtins.str
@@ -135,6 +140,10 @@ class DrainRequest(_message.Message):
     """Default: "operator"."""
     validate_only: _builtins.bool
     """Check, and change nothing."""
+    force: _builtins.bool
+    """Do not wait for switches that are disconnected or degraded, though they may go on sending to
+    the target. This also frees a drain that is waiting already. A last path is still refused.
+    """
     def __init__(
         self,
         *,
@@ -142,10 +151,11 @@ class DrainRequest(_message.Message):
         reason: _builtins.str = ...,
         owner: _builtins.str = ...,
         validate_only: _builtins.bool = ...,
+        force: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["owner", b"owner", "reason", b"reason", "target", b"target", "validate_only", b"validate_only"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["force", b"force", "owner", b"owner", "reason", b"reason", "target", b"target", "validate_only", b"validate_only"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -178,21 +188,25 @@ class UndrainRequest(_message.Message):
     TARGET_FIELD_NUMBER: _builtins.int
     OWNER_FIELD_NUMBER: _builtins.int
     ALLOW_MISSING_FIELD_NUMBER: _builtins.int
+    FORCE_FIELD_NUMBER: _builtins.int
     target: _builtins.str
     owner: _builtins.str
     """Default: "operator"."""
     allow_missing: _builtins.bool
     """Succeed if there is no such drain."""
+    force: _builtins.bool
+    """Do not wait for switches that are disconnected or degraded."""
     def __init__(
         self,
         *,
         target: _builtins.str = ...,
         owner: _builtins.str = ...,
         allow_missing: _builtins.bool = ...,
+        force: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow_missing", b"allow_missing", "owner", b"owner", "target", b"target"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow_missing", b"allow_missing", "force", b"force", "owner", b"owner", "target", b"target"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -57,7 +57,7 @@ class Window(_message.Message):
     end_time: _builtins.float
     """Default: now."""
     wait: _builtins.bool
-    """First wait, for up to two intervals, until all that was sent before the call is accounted for."""
+    """First wait, for two to four intervals, until all that was sent before the call is accounted for."""
     def __init__(
         self,
         *,
@@ -683,7 +683,7 @@ class Event(_message.Message):
     MESSAGE_FIELD_NUMBER: _builtins.int
     JOBS_FIELD_NUMBER: _builtins.int
     number: _builtins.int
-    """Rises by one. Only the latest 2,000 are kept."""
+    """Rises by one, or by more after a crash, and never repeats. Only the latest 2,000 are kept."""
     time: _builtins.float
     kind: _builtins.str
     """Such as silent_loss, quarantined or miscabled."""

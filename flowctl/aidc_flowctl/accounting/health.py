@@ -1,7 +1,7 @@
 """What each interval's figures say is wrong. A trouble is reported once, when it begins."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from statistics import median
 from typing import NamedTuple
@@ -52,7 +52,10 @@ class Health:
         self._flows: Table | None = None
         self._senders: _Senders | None = None
 
-    def judge(self, figures: Figures, routes: Mapping[Pair, Route]) -> Verdict:
+    def judge(
+        self, figures: Figures, routes: Mapping[Pair, Route], rerouting: Collection[str] = ()
+    ) -> Verdict:
+        """`rerouting` are the switches that have just lost a link, which explains their drops."""
         self._interval += 1
         self._last_seen = {
             key: seen
@@ -66,6 +69,8 @@ class Health:
             *self._delayed(links),
             *self._stragglers(figures.tables[Kind.FLOWS], routes),
         ):
+            if finding.kind == "switch_loss" and finding.subject in rerouting:
+                continue
             if finding[:2] not in self._last_seen:
                 verdict.findings.append(finding)
             self._last_seen[finding.kind, finding.subject] = self._interval, finding

@@ -96,9 +96,12 @@ class OpenFlowObserver:
         return {self._names.port(dpid, n): n in live for n in (*self._declared(), *live)}
 
     async def port_counters(self) -> PortReading:
-        counts = await self._switch.instruments.ports()
-        named = {port: counts[n] for n, port in self._declared().items() if n in counts}
-        return PortReading(time.time(), named)
+        switch, declared = self._switch, self._declared()
+        counts = await switch.instruments.ports()
+        named = {port: counts[n] for n, port in declared.items() if n in counts}
+        steady = switch.live_ports - switch.fallen_ports
+        switch.fallen_ports.clear()
+        return PortReading(time.time(), named, {p for n, p in declared.items() if n not in steady})
 
     async def neighbours(self) -> dict[Port, Port]:
         switch, names, instruments = self._switch, self._names, self._switch.instruments

@@ -44,6 +44,11 @@ class OpenFlowSwitch:
         self.session = session
         self.dpid, self.is_ready = 0, False
         self.live_ports: set[int] = set()
+        self.fallen_ports: set[int] = set()
+        """The ports that have gone down since the observer last emptied this set."""
+        self._ports: dict[int, Any] = {}
+        """The latest description of each port."""
+        self._reports_liveness = False
         self.instruments = OpenFlowInstruments(session)
         self._events = events
         self._group_ids: set[int] = set()
@@ -126,8 +131,9 @@ class OpenFlowSwitch:
 
     async def _introduce(self) -> None:
         self.dpid = (await self.session.ask(parser.OFPFeaturesRequest(PROTOCOL))).datapath_id
-        async for part in self.session.multipart(parser.OFPPortDescStatsRequest(PROTOCOL)):
-            self.live_ports.update(port.port_no for port in parse(part).body if _is_up(port))
+        parts = self.session.multipart(parser.OFPPortDescStatsRequest(PROTOCOL))
+        self._ports = {port.port_no: port async for part in parts for port in parse(part).body}
+        self._judge_ports()
         # A status may be read before the list that it is newer than has been looked at.
         for status in self._early_ports or ():
             self._note_port(status)
@@ -159,14 +165,26 @@ class OpenFlowSwitch:
 
     def _note_port(self, message: bytes) -> None:
         status = parse(message)
-        if status.reason != ofp.OFPPR_DELETE and _is_up(status.desc):
-            self.live_ports.add(status.desc.port_no)
+        if status.reason == ofp.OFPPR_DELETE:
+            self._ports.pop(status.desc.port_no, None)
         else:
-            self.live_ports.discard(status.desc.port_no)
+            self._ports[status.desc.port_no] = status.desc
+        self._judge_ports()
 
+    def _judge_ports(self) -> None:
+        """A port that has a carrier is still down if it is not live, as when BFD gets no answer.
 
-def _is_up(port: Any) -> bool:
-    return not (port.state & ofp.OFPPS_LINK_DOWN or port.config & ofp.OFPPC_PORT_DOWN)
+        Some switches never mark a port as live, so the flag counts once this one has set it.
+        """
+        self._reports_liveness |= any(p.state & ofp.OFPPS_LIVE for p in self._ports.values())
+        live = {
+            number
+            for number, port in self._ports.items()
+            if not (port.state & ofp.OFPPS_LINK_DOWN or port.config & ofp.OFPPC_PORT_DOWN)
+            and (port.state & ofp.OFPPS_LIVE or not self._reports_liveness)
+        }
+        self.fallen_ports |= self.live_ports - live
+        self.live_ports = live
 
 
 def _sample(frame: bytes) -> Sample | None:
