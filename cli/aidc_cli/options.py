@@ -47,11 +47,15 @@ Server = Annotated[
 
 def quantity(dimension: Dimension) -> Callable[[str], float]:
     """A parser for an option that takes text such as ``20ms``. Zero is left to the command."""
-    in_range = Range(dimension.parse, SMALLEST, LARGEST, or_zero=True)
+    return in_range(Range(dimension.parse, SMALLEST, LARGEST, or_zero=True))
+
+
+def in_range(numbers: Range[float]) -> Callable[[str], float]:
+    """A parser for an option that takes these numbers."""
 
     def parse(text: str) -> float:
         try:
-            return in_range(text)
+            return numbers(text)
         except ValueError as error:
             raise typer.BadParameter(str(error)) from None
 

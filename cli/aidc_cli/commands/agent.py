@@ -4,9 +4,10 @@ from typing import Annotated
 
 import typer
 
+from aidc.fields import LARGEST, Range, number
 from aidc.units import DURATION, SIZE
 from aidc_cli.connection import connect
-from aidc_cli.options import DEFAULT_SERVER, Format, Output, Server, quantity
+from aidc_cli.options import DEFAULT_SERVER, Format, Output, Server, in_range, quantity
 from aidc_cli.output import print_json, print_table
 
 app = typer.Typer()
@@ -31,7 +32,12 @@ def agent(
         ),
     ] = "4ms",  # type: ignore[assignment]
     slowdown: Annotated[
-        float, typer.Option(metavar="FACTOR", help="In a lab: how much slower the links run.")
+        float,
+        typer.Option(
+            parser=in_range(Range(number, 1.0, LARGEST)),
+            metavar="FACTOR",
+            help="In a lab: how much slower the links run.",
+        ),
     ] = 1.0,
     buffer: Annotated[
         float | None,

@@ -66,10 +66,8 @@ def availability(
     rate = sum(group.faults_per_second for group in groups)
     duration = duration or (USUAL_FAULTS / rate if rate else YEAR)
     if duration * rate > MAX_FAULTS:
-        cause = (
-            f"that would be over {MAX_FAULTS:,} faults: simulate {MAX_FAULTS / rate / _DAY:.3g}d"
-        )
-        raise InputError.at(cause=f"{cause} at most")
+        cause = f"that duration would hold over {MAX_FAULTS:,} faults"
+        raise InputError.at(cause=f"{cause}: simulate {MAX_FAULTS / rate / _DAY:.3g}d at most")
     interval = failures.checkpoint_interval or young_daly(groups, failures.checkpoint_write)
 
     run, goodputs = Run(groups, impact.speed, failures, step, interval, seed), []

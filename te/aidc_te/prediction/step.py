@@ -83,7 +83,7 @@ class Step:
         least, most = self.times(fast).total, self.times(slow).total
         if not least <= seconds <= most:
             nearest = DURATION.format(min(max(seconds, least), most))
-            cause = f"no speed of compute gives a step of {DURATION.format(seconds)}"
+            cause = f"no speed of compute gives a measured step of {DURATION.format(seconds)}"
             raise InputError.at(
                 cause=f"{cause} beside this communication; the nearest is {nearest}"
             )

@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 
 _Place = int | str
 """A site's number, for all of it below its gateways; or the name of a switch from there up."""
-_PER_BIT = 2**40
-"""The graph's units of capacity in 1 bit/s."""
+_PER_BIT = 2**140
+"""The graph's units of capacity in 1 bit/s: so many that no allowed rate is rounded to zero."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,6 +3,8 @@
 A later aim never undoes an earlier one: `cap` holds what each arc may still rise to.
 """
 
+import math
+
 import numpy as np
 
 from aidc_te.arrays import NONE, highest
@@ -112,4 +114,5 @@ def _step(repair: Repair) -> float:
     graph = repair.flows.graph
     demands = np.unique(repair.units.entry_demand)[:1000]
     shares = demands[:, None] / np.unique(graph.capacity[graph.inner])[:1000]
-    return max(int(np.gcd.reduce(np.rint(shares * _GRID).astype(np.int64), axis=None)), 1) / _GRID
+    # In Python's integers, since a flow may be 2**63 times as fast as a link that it crosses.
+    return max(math.gcd(*map(int, np.unique(np.rint(shares * _GRID)))), 1) / _GRID

@@ -19,6 +19,8 @@ _WORK_LIMIT = 0.5
 """In CP-SAT's deterministic seconds."""
 _SCALE = 720_720_000
 """Loads are whole numbers on this scale, rounded down so that the solver's bound is a bound."""
+_MOST_LOAD = 1e5
+"""Sums of larger loads would overflow the solver's 64-bit integers on that scale."""
 
 Path = tuple[int, ...]
 
@@ -75,7 +77,7 @@ def solve(repair: Repair, bound: float) -> float:
     worst = repair.load.max()
     hot = repair.crossing(repair.load > worst - SLACK)
     options = _options(repair, hot)
-    if not options or repair.effort.is_over:
+    if not options or worst > _MOST_LOAD or repair.effort.is_over:
         return 0.0
     chosen, proven = _minimise(repair, options, bound, worst)
     before, width = repair.paths.copy(), repair.paths.shape[1]
@@ -156,7 +158,7 @@ def _terms(
     terms: dict[int, Any] = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
 
     def add(arc: int, slot: int, demand: float, factor: Any) -> None:
-        share = int(demand / flows.graph.capacity[arc] * _SCALE + 1e-4)
+        share = int(min(demand / flows.graph.capacity[arc], 2 * _MOST_LOAD) * _SCALE + 1e-4)
         terms[arc][flows.slot_job[slot]][slot].append(share * factor)
 
     is_free = np.isin(units.entry_unit, list(options))

@@ -17,7 +17,8 @@ from aidc_te.graph import FALLS, RISES, Bools
 from aidc_te.load import SLACK
 from aidc_te.planning.paths.compiling import compiled
 
-NEVER = 1e30
+NEVER = 1e200
+"""Above any path's cost, which may be the square of the fastest rate over the slowest."""
 _MASK = 2**16 - 1
 _BACKWARD, _FORWARD, _JUST_FELL = range(3)
 LABELS, EFFORT, RANDOM, SEARCHES, MOVES = range(5)
@@ -180,7 +181,8 @@ def _arc_cost(
     fabric: GraphArrays, work: Work, state: State, terms: Terms, unit: int, arc: int
 ) -> float:
     """Always positive, so that the cheapest path has no loop."""
-    load, peak, per_bit = state.load[arc], state.peak[arc], fabric.per_bit[arc]
+    # Rounding can leave a load below zero, once a far larger flow has come and gone.
+    load, peak, per_bit = max(state.load[arc], 0.0), state.peak[arc], fabric.per_bit[arc]
     room = state.limit[arc] + SLACK - (load - peak)
     new_peak, over = peak, 0.0
     for entry in range(work.entry_first[unit], work.entry_first[unit + 1]):
