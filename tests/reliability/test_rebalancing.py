@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from itertools import pairwise
 from random import Random
 
 import pytest
@@ -26,6 +27,7 @@ from tests.support.serving import eventually
 FABRIC = leaf_spine(leaves=2, hosts_per_leaf=3, spines=3)
 JOBS = [flows_job(f"j{n}", (f"a-h{n}", f"a-h{n + 3}")) for n in range(3)]
 UPLINK = "a-l0:4"
+NAMES = "uvwxyz"
 
 
 def lone_job(flows):
@@ -128,12 +130,14 @@ async def test_a_restart_moves_nothing(quickly, tmp_path, monkeypatch):
 
 
 async def random_event(server, topology, random):
-    controller, name = server.controller, random.choice("uvwxyz")
+    controller, name = server.controller, random.choice(NAMES)
     down, drains = sorted(controller.state.down_ports), controller.drains
     match random.choice(["submit", "submit", "delete", "link", "link", "drain"]):
         case "submit":
-            hosts = random.sample([host.name for host in topology.hosts], 2 * random.randint(1, 3))
-            await put_job(controller, flows_job(name, *zip(hosts[::2], hosts[1::2], strict=True)))
+            # Jobs share no host, or else their NICs would be the busiest links on any paths.
+            own = [host.name for host in topology.hosts][NAMES.index(name) :: len(NAMES)]
+            hosts = random.sample(own, random.randint(2, len(own)))
+            await put_job(controller, flows_job(name, *pairwise(hosts)))
         case "delete":
             await delete_job(controller, name)
         case "link" if random.random() < len(down) / 6:
