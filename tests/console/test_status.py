@@ -7,7 +7,7 @@ from aidc.client import Client
 from aidc.job import Flow, Job
 from aidc.operations import Drain, DrainStage, Operations, Wavelength, WavelengthStage
 from aidc.status import SwitchState, SwitchStatus
-from aidc.topology import Topology
+from aidc.topology import Driver, Topology
 from aidc.troubles import Severity, Status, Trouble
 from aidc.v1 import topology_pb2
 from aidc_cli.commands.status import lines
@@ -27,6 +27,12 @@ def found(topology, down=(), switches=(), **operations):
     state = State(1, pack(topology, topology_pb2.Topology), "", frozenset(down))
     moment = Moment(Revision(replace(state, operations=Operations(**operations))), switches)
     return [(trouble.kind, trouble.subject) for trouble in troubles(moment)]
+
+
+def test_bgp_switches_say_what_they_lack_without_anchors(two_sites):
+    nodes = (replace(n, driver=Driver.BGP) if n.name == "a-otn0" else n for n in two_sites.nodes)
+    topology = replace(two_sites, nodes=tuple(nodes))
+    assert found(topology) == [("no_anchors", "a-l0"), ("pins_refused", "a-otn0:1")]
 
 
 def test_a_cut_is_told_once_with_its_time_and_the_jobs_that_it_moved(aidc, embedded, client):

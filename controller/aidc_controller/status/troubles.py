@@ -10,6 +10,7 @@ from aidc.status import JobState, SwitchState, SwitchStatus
 from aidc.topology import Topology, node_of
 from aidc.troubles import Severity, Trouble
 from aidc_controller.jobs.feed import JobView
+from aidc_controller.southbound.bgp.backend import limitations
 from aidc_controller.state.revision import Revision
 from aidc_controller.state.stored import State
 from aidc_controller.status.overload import live_overload, overload
@@ -51,6 +52,8 @@ def troubles(moment: Moment) -> Iterator[Trouble]:
     yield from _operations(moment.state, _unreachable(moment))
     yield from live_overload(moment.revision)
     yield from _out_of_rules(moment.revision.summary)
+    if moment.state.topology:
+        yield from (Trouble(WARNING, *each) for each in limitations(moment.revision.topology))
 
 
 def plan_troubles(summary: Summary) -> Iterator[Trouble]:
