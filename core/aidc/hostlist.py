@@ -27,13 +27,18 @@ def expand(text: str) -> list[str]:
         raise ValueError(_TOO_MANY)
     if _ENTRY.sub("", text).replace(",", " ").strip():
         raise ValueError(f"the brackets in {text!r:.60} do not pair up")
+    if "[" not in text and len(text) <= MAX_CHARACTERS:
+        names = text.replace(",", " ").split(maxsplit=MAX_HOSTS)
+        if len(names) > MAX_HOSTS:
+            raise ValueError(_TOO_MANY)
+        return names
     hosts: list[str] = []
     for words, brackets in _entries(text):
-        choices = [[f"{n:0{width}}" for numbers, width in s for n in numbers] for s in brackets]
-        hosts.extend(
-            "".join(word + digits for word, digits in zip(words, (*chosen, ""), strict=True))
-            for chosen in product(*choices)
+        choices = (
+            [word + str(n).zfill(width) for numbers, width in spans for n in numbers]
+            for word, spans in zip(words, brackets, strict=False)
         )
+        hosts.extend(map("".join, product(*choices, words[-1:])))
     return hosts
 
 

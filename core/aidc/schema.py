@@ -33,6 +33,10 @@ _SCALARS: dict[object, _Reader] = {
 }
 
 
+class Records(tuple[Any, ...]):
+    """In plain data, a list of records that have been read already."""
+
+
 def read(kind: type[T], data: object) -> T:
     """Build a `kind` from plain data, or raise one InputError that holds every fault."""
     try:
@@ -236,6 +240,8 @@ def _table_reader(kind: Any, read_list: _Reader) -> _Reader:
     defaults = {field.name: field.default for field in dataclasses.fields(kind)}
 
     def read_table(data: Any) -> Any:
+        if isinstance(data, Records):
+            return tuple(data)
         if isinstance(data, list) and len(data) >= _TABLE_ROWS and set(map(type, data)) == {dict}:
             given = set().union(*data)
             if given and given.issubset(readers):

@@ -8,7 +8,7 @@ Messages are read through `aidc.schema`, so they are checked exactly as files ar
 import dataclasses
 import re
 import typing
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from enum import Enum
 from functools import cache
 from typing import Any, TypeVar
@@ -16,10 +16,12 @@ from typing import Any, TypeVar
 from google.protobuf.message import Message
 
 from aidc import schema
-from aidc.errors import InputError
+from aidc.errors import InputError, Problem
 
 T = TypeVar("T")
 M = TypeVar("M", bound=Message)
+
+BATCH_ITEMS = 4096
 
 _UNITS = ("", "_bps", "_bytes", "_seconds", "_metres")
 
@@ -44,6 +46,14 @@ def mirror(kind: Any, descriptor: Any) -> dict[str, Any]:
             raise TypeError(f"{descriptor.full_name} has no field for {kind.__name__}.{key}")
         found[key] = by_name[names[0]]
     return found
+
+
+def records_in(kind: Any, descriptor: Any) -> Iterator[tuple[Any, type]]:
+    """Each message in this one that mirrors a dataclass, itself included, with that dataclass."""
+    yield descriptor, kind
+    for _, field, inner, _ in _layout(kind, descriptor):
+        if dataclasses.is_dataclass(inner) and not _is_map(field):
+            yield from records_in(inner, field.message_type)
 
 
 def _arguments(value: Any, descriptor: Any) -> dict[str, Any]:
@@ -73,8 +83,8 @@ def _plain(message: Message, kind: Any) -> dict[str, Any]:
     data: dict[str, Any] = {}
     given = {field.name: value for field, value in message.ListFields()}
     for key, field, inner, required in _layout(kind, message.DESCRIPTOR):
-        if field.name in given:
-            data[key] = _plain_value(given[field.name], field, inner)
+        if (value := given.get(field.name)) is not None:
+            data[key] = _plain_value(key, value, field, inner)
         elif required and field.is_repeated:
             data[key] = {} if _is_map(field) else []
         elif required and not field.has_presence and field.enum_type is None:
@@ -83,13 +93,29 @@ def _plain(message: Message, kind: Any) -> dict[str, Any]:
     return data
 
 
-def _plain_value(value: Any, field: Any, inner: Any) -> object:
+def _plain_value(key: str, value: Any, field: Any, inner: Any) -> object:
     if _is_map(field):
         entry = field.message_type.fields_by_name["value"]
-        return {key: _plain_item(value[key], entry, inner) for key in sorted(value)}
-    if field.is_repeated:
-        return [_plain_item(item, field, inner) for item in value]
-    return _plain_item(value, field, inner)
+        return {name: _plain_item(value[name], entry, inner) for name in sorted(value)}
+    if not field.is_repeated:
+        return _plain_item(value, field, inner)
+    if field.message_type is not None and len(value) > BATCH_ITEMS:
+        return schema.Records(_records(key, value, inner))
+    return [_plain_item(item, field, inner) for item in value]
+
+
+def _records(key: str, messages: Any, kind: Any) -> Iterator[Any]:
+    """Reads a long list in batches, so that it is never all plain data, and a fault ends it."""
+    for first in range(0, len(messages), BATCH_ITEMS):
+        rows = [_plain(message, kind) for message in messages[first : first + BATCH_ITEMS]]
+        try:
+            yield from schema.read(tuple[kind, ...], rows)
+        except InputError as error:
+            found = (
+                Problem(each.cause, (key, first + int(each.path[0]), *each.path[1:]))
+                for each in error.problems
+            )
+            raise InputError(*found) from None
 
 
 def _plain_item(value: Any, field: Any, inner: Any) -> object:

@@ -1,13 +1,12 @@
 """Puts every gRPC call through the gate, whichever service it is for.
 
 Each method is served as if it took a stream of bytes, which on the wire it does. So a caller is
-known and allowed before a request is read, and a request is measured before it is parsed.
+known and allowed before a request is read, and a request is counted before it is parsed.
 """
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import aclosing, asynccontextmanager
-from functools import cache
+from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any
 
 import grpc
@@ -19,10 +18,11 @@ from aidc.status import ControllerError, Reason
 from aidc_controller.access import rules
 from aidc_controller.access.audit import Entry
 from aidc_controller.access.gate import Gate
-from aidc_controller.access.limits import hold
+from aidc_controller.access.limits import hold, in_turn
 from aidc_controller.access.settings import User
 from aidc_controller.access.tenancy import acting_as
 from aidc_controller.access.tls import grpc_peer_names
+from aidc_controller.api.counting import SMALL_REQUEST_BYTES, check_counts
 from aidc_controller.api.errors import refusals
 
 _DENIALS = (
@@ -40,8 +40,10 @@ class GateInterceptor(grpc.aio.ServerInterceptor):
     ) -> Any:
         method = handler_call_details.method.removeprefix("/")
         handler = await continuation(handler_call_details)
-        if handler is None or method in rules.PUBLIC:
-            return handler
+        if handler is None:
+            return None
+        if method in rules.PUBLIC:
+            return _for_small_requests(handler)
         call = _Call(self._gate, method, handler)
         if handler.response_streaming:
             return grpc.stream_stream_rpc_method_handler(
@@ -105,13 +107,15 @@ class _Call:
     async def _requests(self, user: User, data: AsyncIterator[bytes]) -> AsyncIterator[Any]:
         """gRPC warns of a stream that is opened and not read, and a standby reads none."""
         async for message in data:
-            yield self._request(user, message)
+            yield await self._request(user, message)
 
-    def _request(self, user: User, data: bytes) -> Any:
+    async def _request(self, user: User, data: bytes) -> Any:
         self._gate.allowances[user.name].check_size(len(data))
         if not self._handler.request_streaming:
             hold(len(data))
         try:
+            if len(data) > SMALL_REQUEST_BYTES and (method := _method(self._entry.call)):
+                await in_turn(lambda: check_counts(data, method.input_type))
             request: Any = (self._handler.request_deserializer or bytes)(data)
         except DecodeError:
             raise InputError.at(cause=f"that is no request for {self._entry.call}") from None
@@ -121,6 +125,21 @@ class _Call:
             message = f"{user.name} may not speak for switch {request.switch!r:.260}"
             raise ControllerError(Reason.PERMISSION_DENIED, message)
         return request
+
+
+def _for_small_requests(handler: Any) -> Any:
+    """The unary handler, for anyone to call. It parses only a small request."""
+
+    async def answer(data: bytes, context: Any) -> Any:
+        async with refusals(context):
+            if len(data) <= SMALL_REQUEST_BYTES:
+                with suppress(DecodeError):
+                    return await handler.unary_unary(handler.request_deserializer(data), context)
+            raise InputError.at(cause="the request is malformed, or too long for this call")
+
+    return grpc.unary_unary_rpc_method_handler(
+        answer, response_serializer=handler.response_serializer
+    )
 
 
 async def _first(requests: AsyncIterator[Any]) -> Any:
@@ -139,14 +158,15 @@ def _target(request: Any) -> str | None:
 def _is_audited(method: str) -> bool:
     if method in rules.SENSITIVE:
         return True
-    try:
-        return method.startswith("aidc.") and method not in rules.ROUTINE and _changes(method)
-    except KeyError:
+    if not method.startswith("aidc.") or method in rules.ROUTINE or not (found := _method(method)):
         return False
-
-
-@cache
-def _changes(method: str) -> bool:
-    found = descriptor_pool.Default().FindMethodByName(method.replace("/", "."))
     level = found.GetOptions().idempotency_level
     return bool(level != descriptor_pb2.MethodOptions.NO_SIDE_EFFECTS)
+
+
+def _method(name: str) -> Any:
+    """The method's descriptor, or None: a standby answers to any name."""
+    try:
+        return descriptor_pool.Default().FindMethodByName(name.replace("/", "."))
+    except KeyError:
+        return None
