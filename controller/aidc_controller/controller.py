@@ -20,6 +20,7 @@ from aidc_controller.planning.reports import SwitchReports
 from aidc_controller.planning.rollout import Rollout
 from aidc_controller.planning.writer import Writer
 from aidc_controller.southbound.backend import Backend
+from aidc_controller.southbound.bgp.backend import BgpBackend
 from aidc_controller.southbound.openflow.backend import OpenFlowBackend
 from aidc_controller.southbound.openflow.observer import OpenFlowObservers
 from aidc_controller.southbound.reconciler import Reconciler
@@ -50,7 +51,7 @@ class Controller:
         progress = Notifier()
         self.events = events = EventLog()
         self.revisions = revisions = Revisions()
-        backends = backends or {Driver.OPENFLOW: OpenFlowBackend()}
+        backends = backends or {Driver.OPENFLOW: OpenFlowBackend(), Driver.BGP: BgpBackend()}
         abilities = {driver: backend.abilities for driver, backend in backends.items()}
         self.reconciler = reconciler = Reconciler(
             backends, progress.notify, observe_only=observe_only

@@ -33,6 +33,7 @@ from aidc_controller.controller import Controller
 from aidc_controller.optical.wavelengths import HOLD_SECONDS
 from aidc_controller.process import systemd
 from aidc_controller.process.listening import reachable
+from aidc_controller.southbound.bgp.settings import BgpSettings
 from aidc_controller.southbound.openflow.model import ModelFabric
 from aidc_controller.store.etcd.cluster import Location
 from aidc_controller.store.etcd.replica import Replica
@@ -68,6 +69,7 @@ class Settings:
     optical_driver: str | None = None
     """The command that lights and releases wavelengths. The model fabric needs none."""
     wavelength_hold: float = HOLD_SECONDS
+    bgp: BgpSettings = field(default_factory=BgpSettings)
 
 
 @dataclass(frozen=True)
@@ -193,6 +195,8 @@ async def running(
         tasks = await stack.enter_async_context(asyncio.TaskGroup())
         stack.callback(tasks.create_task(controller.run()).cancel)
         stack.callback(tasks.create_task(checks.follow(writer)).cancel)
+        if not (settings.model_fabric or settings.observe_only):
+            stack.callback(tasks.create_task(_speak(settings.bgp, controller, replica)).cancel)
         await stack.enter_async_context(started(api))
         yield Server(controller, address, openflow, controller.model, http)
 
@@ -235,6 +239,15 @@ def _switches(
     return accepting_switches(
         address, controller.reports, driver, tls=tls, observers=controller.observers
     )
+
+
+async def _speak(settings: BgpSettings, controller: Controller, replica: Replica | None) -> None:
+    from aidc_controller.southbound.bgp.speaker import Speaker
+
+    generation = await replica.generation() if replica else None
+    on_fault = controller.reconciler.explain_absence
+    speaker = Speaker(settings, controller.reports, on_fault, generation)
+    await speaker.run(controller.revisions.topologies())
 
 
 def _default_openflow(state: Path) -> str:

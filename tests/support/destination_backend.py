@@ -35,6 +35,9 @@ class DestinationSwitch:
     async def read(self):
         return dict(self.entries)
 
+    def caught_up(self):
+        pass
+
     async def apply(self, put, delete):
         self.entries.update((entry.key, entry) for entry in put)
         for entry in delete:

@@ -1,8 +1,10 @@
 """`aidc serve`."""
 
+import math
 import os
 import sys
 from enum import StrEnum, auto
+from ipaddress import IPv4Address
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -94,6 +96,21 @@ def serve(
     observe_only: Annotated[
         bool, typer.Option("--observe-only", help="Plan and compare, but write to no switch.")
     ] = False,
+    bgp_password_file: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Holds the BGP sessions' TCP-MD5 password.")
+    ] = None,
+    bgp_source: Annotated[
+        IPv4Address | None,
+        typer.Option(parser=IPv4Address, metavar="ADDRESS", help="Where BGP sessions come from."),
+    ] = None,
+    bgp_restart_time: Annotated[
+        float | None,
+        typer.Option(
+            parser=quantity(DURATION),
+            metavar="DURATION",
+            help="How long BGP pins outlive the controller. Default: 300s, or 30s for a replica.",
+        ),
+    ] = None,
     optical_driver: Annotated[
         str | None,
         typer.Option(metavar="COMMAND", help="The program that lights and releases wavelengths."),
@@ -129,10 +146,12 @@ def serve(
     import asyncio
 
     from aidc.credentials import is_unix
+    from aidc.formats.text import read_text
     from aidc_controller import server
     from aidc_controller.optical.wavelengths import HOLD_SECONDS
     from aidc_controller.process import logs
     from aidc_controller.process.listening import place_of
+    from aidc_controller.southbound.bgp.settings import BgpSettings
 
     def announce(address: str, switches: str | None, site: str | None) -> None:
         if site and not is_unix(site):
@@ -171,6 +190,11 @@ def serve(
         security=configured_security(context, insecure),
         optical_driver=optical_driver,
         wavelength_hold=HOLD_SECONDS if wavelength_hold is None else wavelength_hold,
+        bgp=BgpSettings(
+            read_text(bgp_password_file).strip() if bgp_password_file else None,
+            str(bgp_source) if bgp_source else None,
+            None if bgp_restart_time is None else math.ceil(bgp_restart_time),
+        ),
     )
     asyncio.run(server.serve(settings, announce))
 

@@ -36,6 +36,9 @@ class Device(Protocol):
     async def apply(self, put: Sequence[Entry], delete: Sequence[Entry]) -> None:
         """Put some entries and then delete others. Returns once the switch has confirmed both."""
 
+    def caught_up(self) -> None:
+        """Told whenever it holds all that it should, which a BGP session marks by End-of-RIB."""
+
 
 class SwitchEvents(Protocol):
     """What devices report to. The calls come on the event loop, and must not block."""

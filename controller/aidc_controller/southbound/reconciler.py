@@ -144,6 +144,11 @@ class Reconciler:
             if switch := self._by_device.get(device.id):
                 self._attach(switch, None)
 
+    def explain_absence(self, name: str, cause: str) -> None:
+        """Note why a switch that the controller dials is not connected."""
+        if (switch := self.switches.get(name)) and switch.device is None:
+            self._blame(switch, cause)
+
     async def inspect(self, name: str) -> tuple[Difference, bool]:
         """Read a switch now. Returns how it differs, and whether it had confirmed otherwise."""
         while (switch := self.switches.get(name)) and (device := switch.device):
@@ -152,7 +157,7 @@ class Reconciler:
             if before == (switch.changed_at, switch.behind_since):
                 difference = compare(held, switch.backend.lower(switch.intent))
                 return difference, bool(difference) and switch.behind_since is None
-        raise SwitchError("it is not connected")
+        raise SwitchError((switch and switch.fault) or "it is not connected")
 
     def read_again(self, name: str) -> None:
         """Forget what a switch has confirmed, so that it is read and repaired."""
@@ -208,7 +213,8 @@ class Reconciler:
         await self._write_all(members, {}, deletes)
 
         for switch, held in members.items():
-            if held is switch.held:
+            if switch.device and held is switch.held:
+                switch.device.caught_up()
                 switch.behind_since = revision + 1 if switch.changed_at > revision else None
                 switch.fault = ""
         self._end_lossy_ports()

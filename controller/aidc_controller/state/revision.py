@@ -9,7 +9,7 @@ Decoding a large topology or plan takes seconds. Read those in a thread, never o
 
 import asyncio
 import threading
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import AsyncIterator, Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Generic, TypeVar
@@ -155,6 +155,14 @@ class Revisions:
         """Wait until that revision is no longer the current one, and return the latest."""
         await self._published.until(lambda: self.current is not seen)
         return self.current
+
+    async def topologies(self) -> AsyncIterator[Topology]:
+        """The current topology once there is one, and then the latest after each change."""
+        seen = Revision(State())
+        while True:
+            earlier, seen = seen, await self.after(seen)
+            if Update(earlier, seen).has_new_topology:
+                yield await seen.read_topology()
 
     def publish(self, state: State, switches: Collection[str] = ()) -> None:
         update = Update(self.current, Revision(state, self.current), switches)

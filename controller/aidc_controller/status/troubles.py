@@ -81,7 +81,7 @@ def _equipment(moment: Moment) -> Iterator[Trouble]:
             said = "it is not connected, and its links to other switches are down"
             yield Trouble(FAULT, "switch_down", switch.name, said)
         else:
-            said = "it is not connected, so it can be given no rules"
+            said = f"{switch.reason or 'it is not connected'}, so it can be given no rules"
             yield Trouble(FAULT, "switch_disconnected", switch.name, said)
     spare = {nic.failed: f": use {nic.use} instead" for nic in moment.state.operations.spare_nics}
     for port, peer in down.items():

@@ -18,6 +18,7 @@ from aidc.anchors import Anchors, refuse_overlap
 from aidc.errors import AidcError
 from aidc.fields import Port
 from aidc.topology import Driver, Node, Topology
+from aidc_controller.southbound.bgp.settings import prefix_limit
 from aidc_controller.southbound.exports.frr import interface_names
 from aidc_controller.southbound.exports.running import RunningConfig, read_running
 
@@ -122,7 +123,7 @@ class Underlay:
         group = ["peer-group", f"remote-as {running.asn}", "passive"]
         group += [f"password {password}"] if password else []
         policy = ["activate", f"route-map {pins} in", f"route-map {nothing} out"]
-        policy.append(f"maximum-prefix {max(node.rule_budget, 1)} restart 1")
+        policy.append(f"maximum-prefix {prefix_limit(node)} restart 1")
         # The members come last, so that no session starts without its policy.
         settings = [
             *(f"neighbor {_NAME} {setting}" for setting in group),

@@ -82,6 +82,9 @@ class ModelSwitch:
         for rule in rules:
             self._rules.pop(rule.slot, None)
 
+    def caught_up(self) -> None:
+        pass
+
     def outputs(self, packet: Packet, table: int = 0) -> Iterator[int]:
         """The ports that the packet is sent to."""
         hits = (r for r in self._rules.values() if r.table == table and _matches(packet, r.match))

@@ -108,6 +108,9 @@ class OpenFlowSwitch:
         await self._modify_groups(groups[::-1], ofp.OFPGC_DELETE)
         self._group_ids.difference_update(group.id for group in groups)
 
+    def caught_up(self) -> None:
+        pass
+
     async def _read(self) -> tuple[list[Rule], list[Group]]:
         rules, groups = list[Rule](), list[Group]()
         request = parser.OFPFlowStatsRequest(PROTOCOL, cookie=COOKIE, cookie_mask=COOKIE_MASK)
