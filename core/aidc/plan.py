@@ -1,8 +1,9 @@
 """A plan: the path and granted rate of every flow, and how good they are."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
-from aidc.fields import Port
+from aidc.fields import Parse, Port, whole_number
 from aidc.units import RATE
 
 
@@ -12,7 +13,7 @@ class PlannedFlow:
     phase: str
     src: Port
     dst: Port
-    bytes: int
+    bytes: Annotated[int, Parse(whole_number(0))]
     rate_bps: float
     """The granted rate."""
     path: tuple[Port, ...]
