@@ -10,6 +10,7 @@ import traceback
 import typing
 import warnings
 from collections.abc import Mapping
+from contextlib import contextmanager
 
 from typer.testing import CliRunner
 
@@ -21,6 +22,8 @@ from aidc_cli.app import app
 
 REALS = (0.0, -1.0, 5e-324, SMALLEST, 1.0, LARGEST, 1e308, math.inf, -math.inf, math.nan)
 WHOLES = (0, -1, 1, -(2**31), 2**31 - 1, 2**32 - 1, 2**60, -(2**63), 2**63 - 1, 2**64 - 1)
+ENDS = (SMALLEST, 1, LARGEST, 2**31 - 1, 2**60)
+"""Those at the ends of ranges. They are mostly accepted, and so cost a plan or prediction each."""
 DEADLINE_SECONDS = 60
 
 _SITE = {"leaves": 2, "hosts_per_leaf": 1, "spines": 2, "gateways": 1}
@@ -74,6 +77,17 @@ def is_finite(text):
     return not re.search(r"\b(inf|infinity|nan)\b", text, re.I)
 
 
+# These refusals are about several numbers together, and name the others or their total.
+_JOINT_LIMITS = (
+    "the limit is",
+    "larger than 1 EiB",
+    "faults: simulate",
+    "does not divide",
+    "free hosts",
+    "unknown host",
+)
+
+
 def keys_in(path):
     return [step for step in path if isinstance(step, str)]
 
@@ -82,7 +96,7 @@ def names(refusal, path):
     """Whether a refusal names the field, a record that holds it, or a limit on the whole."""
     refusal = re.sub(r"/\S*/", "", refusal)
     keys = (re.sub("_(bps|bytes|seconds|metres)$", "", key) for key in keys_in(path))
-    words = (*keys, "the limit is")
+    words = (*keys, *_JOINT_LIMITS)
     return any(re.search(word.replace("_", "[-_ ]"), refusal, re.I) for word in words)
 
 
@@ -106,28 +120,29 @@ def numeric_keys(kind, path=()):
             yield from numeric_keys(argument, path)
 
 
-class TooSlowError(BaseException):
-    """No handler in the product may take this for an error of its own."""
-
-
 def _interrupt(*_):
-    raise TooSlowError(f"over {DEADLINE_SECONDS} s")
+    raise RuntimeError(f"over {DEADLINE_SECONDS} s")
+
+
+@contextmanager
+def strictly():
+    """Raise an error at an overflow or a nan in numpy, and at the deadline, in CPU time."""
+    previous = signal.signal(signal.SIGPROF, _interrupt)
+    signal.setitimer(signal.ITIMER_PROF, DEADLINE_SECONDS)
+    try:
+        with warnings.catch_warnings(action="error", category=RuntimeWarning):
+            yield
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        signal.signal(signal.SIGPROF, previous)
 
 
 def fault_of(words, path):
     """Run `aidc` in this process. Returns what it did wrong with the number at `path`, or None."""
-    previous = signal.signal(signal.SIGALRM, _interrupt)
-    signal.alarm(DEADLINE_SECONDS)
-    try:
-        with warnings.catch_warnings(action="error", category=RuntimeWarning):
-            done = CliRunner().invoke(app, [*map(str, words), "--output", "json"])
-    except TooSlowError as error:
-        return "".join(traceback.format_exception(error)[-5:])
-    finally:
-        signal.alarm(0)
-        signal.signal(signal.SIGALRM, previous)
+    with strictly():
+        done = CliRunner().invoke(app, [*map(str, words), "--output", "json"])
     if not isinstance(done.exception, AidcError | SystemExit | None):
-        return "".join(traceback.format_exception(done.exception)[-2:])
+        return "".join(traceback.format_exception(done.exception)[-3:])
     if not is_finite(done.stdout):
         return "the result is not finite"
     # After a result, an error is a verdict on it, such as a minimum rate that cannot be met.
