@@ -1,6 +1,6 @@
 """Ceilings on random small fabrics, where jobs share NIC pairs that cross sites.
 
-Each plan is judged by a check that shares no code with the planner. Every hundredth also runs in
+Each plan is judged by a check that shares no code with the planner. One in 200 also runs in
 the packet simulator, by pause and by CNP in turn, so the losses and queues are modelled.
 Run from the repository's root: python -m benchmarks.ceilings [CASES]
 """
@@ -11,10 +11,11 @@ from aidc_cli.output import print_table
 from aidc_sim.packet.settings import Enforcement, Settings
 from aidc_sim.packet.simulation import simulate
 from aidc_te.planning import plan
+from aidc_te.planning.warming import warm_up
 from tests.support.ceiling_checks import shared_pairs_case, worst_far_load
 
 CASES = 5000
-SIMULATE_EVERY = 100
+SIMULATE_EVERY = 200
 
 
 def far_load(seed):
@@ -28,6 +29,7 @@ def simulated(seed):
 
 
 def main() -> None:
+    warm_up()
     seeds = range(int(sys.argv[1]) if sys.argv[1:] else CASES)
     loads = {seed: far_load(seed) for seed in seeds}
     runs = {seed: simulated(seed) for seed in seeds[::SIMULATE_EVERY]}

@@ -8,6 +8,7 @@ import pytest
 from aidc_te import traffic
 from aidc_te.planning import plan
 from aidc_te.planning.rates import CeilingError, check_plan
+from aidc_te.planning.warming import warm_up
 from tests.support.ceiling_checks import (
     check_ceilings_hold,
     one_shared_pair,
@@ -26,8 +27,9 @@ def with_ceilings_times(factor, made):
     return replace(made, flows=tuple(flows))
 
 
-@pytest.mark.parametrize("first", range(0, 200, 50))
+@pytest.mark.parametrize("first", range(0, 300, 50))
 def test_ceilings_hold_on_random_fabrics_where_jobs_share_pairs(first):
+    warm_up()
     for seed in range(first, first + 50):
         topology, flows = shared_pairs_case(seed)
         check_ceilings_hold(topology, plan(topology, flows))
