@@ -92,7 +92,7 @@ def test_the_plan_is_made_again_and_readable_paths_stay(rows, damage):
     ]
 
 
-def test_stored_ceilings_that_overfill_a_link_are_made_again():
+def test_stored_ceilings_that_overfill_a_link_open_as_they_are_until_a_rebalance():
     (topology, jobs), engine, state = one_shared_pair(), Engine(), State()
     specs = {job.name: pack(job, job_pb2.Job) for job in jobs}
     for edit in (Edit(topology=pack(topology, topology_pb2.Topology)), Edit(jobs=specs)):
@@ -100,11 +100,12 @@ def test_stored_ceilings_that_overfill_a_link_are_made_again():
     rows = writes(State(), state)
     for page in ("plan/turns:0", "plan/steady:0"):
         rows[page] = with_flow(rows[page], ceiling_bps=400e9)
-    with pytest.raises(UnreadablePlanError, match="ceilings fill b-l0:1"):
-        engine.load(restore(rows))
-    after, lost = engine.recover(restore(rows), DEFAULT_SETTINGS)
-    assert (engine.load(after).revision, lost) == (state.revision + 1, ())
-    assert after.plan().flows == state.plan().flows
+    stored = restore(rows)
+    assert engine.load(stored).revision == state.revision
+    edit = Edit(rebalance=True)
+    after = engine.propose(stored.revision, edit).state_after(stored, edit)
+    assert after.plan().flows == state.plan().flows != stored.plan().flows
+    assert engine.propose(after.revision, edit) is None
 
 
 @pytest.mark.parametrize(

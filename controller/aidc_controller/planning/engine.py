@@ -17,7 +17,7 @@ from aidc_controller.planning.comparing import admit, is_better, moved_flows, re
 from aidc_controller.planning.edits import Edit, NotLoadedError, Outcome
 from aidc_controller.planning.fabric import DEFAULT_SETTINGS, LiveFabric, SwitchSettings
 from aidc_controller.planning.jobs import Jobs, edited_jobs, refenced, traffic_of
-from aidc_controller.planning.rates import check_stored_ceilings, no_faster_than
+from aidc_controller.planning.rates import ceilings_hold, no_faster_than
 from aidc_controller.planning.recovery import Recovery, recovered
 from aidc_controller.planning.snapshot import (
     Snapshot,
@@ -63,7 +63,6 @@ class Engine:
         self.follow(state, settings)
         if not (loaded := self._current).fabric:
             return None
-        check_stored_ceilings(loaded.plan, loaded.fabric.declared)
         return Outcome(
             state.revision,
             state.overview,
@@ -103,7 +102,10 @@ class Engine:
         if stages & {DrainStage.MOVING, DrainStage.RETURNING}:
             made = no_faster_than(old.plan, made, fabric.live)
         if edit.rebalance and not is_better(made, old.plan):
-            return None
+            # Outside a drain's stages, wrong ceilings are mended on the paths that are in force.
+            if stages - {DrainStage.DRAINED} or ceilings_hold(old.plan, fabric.live):
+                return None
+            made = self._plan(fabric, jobs, old.plan)
         if edit.moves and not relieves(made, old.plan):
             return None
         put = [name for name, spec in edit.jobs.items() if spec]

@@ -6,24 +6,17 @@ from dataclasses import replace
 
 from aidc.plan import Plan, PlannedFlow
 from aidc.topology import Topology
-from aidc_controller.state.pages import UnreadablePlanError
 from aidc_flowctl.grants import granted_rate
 from aidc_te.planning.rates import CeilingError, check_plan
 
 
-def check_stored_ceilings(plan: Plan, topology: Topology) -> None:
-    """Raise UnreadablePlanError if the ceilings overfill a link, so that the plan is made again.
-
-    Release 0.1.0 could store such ceilings where jobs share a NIC pair, or where a split pair has
-    no source ports yet. Other plans are not checked, which keeps a takeover quick.
-    """
-    crossing = [flow for flow in plan.flows if flow.ceiling_bps]
-    owners = {(flow.src, flow.dst): flow.job for flow in crossing}
-    if any(owners[f.src, f.dst] != f.job or f.current_path != f.path for f in crossing):
-        try:
-            check_plan(topology, plan)
-        except CeilingError as error:
-            raise UnreadablePlanError(f"in the stored plan, {error}") from None
+def ceilings_hold(plan: Plan, topology: Topology) -> bool:
+    """Whether the plan's ceilings fit its links. Those that release 0.1.0 stored may not."""
+    try:
+        check_plan(topology, plan)
+    except CeilingError:
+        return False
+    return True
 
 
 def no_faster_than(limit: Plan, plan: Plan, topology: Topology) -> Plan:
