@@ -99,13 +99,17 @@ class Session:
         return self._keepalive(now) if now >= self._keepalive_at else b""
 
     def update(self, announce: Sequence[HostRoute], withdraw: Sequence[str]) -> bytes:
-        """Announce some routes and then withdraw others. A refusal changes nothing."""
+        """Announce some routes and then withdraw others. A refusal changes nothing.
+
+        Past the prefix limit the session ends, as the peer would end it, and the next starts empty.
+        """
         self.require_established()
         if self.terms.restart_seconds and not all(route.is_anchored for route in announce):
             raise SwitchError("a pin with no anchor is not safe on a session with graceful restart")
         count = len(self.routes) + len({r.prefix for r in announce} - self.routes.keys())
         if count > (limit := self.terms.prefix_limit):
-            raise SwitchError(f"{count:,} pins would pass its prefix limit of {limit:,}")
+            cause = f"{count:,} pins would pass its prefix limit of {limit:,}"
+            return self._notify(Code.TOO_MANY_PREFIXES, cause)
         self.routes.update((route.prefix, route) for route in announce)
         gone = [prefix for prefix in withdraw if self.routes.pop(prefix, None)]
         return messages.announcements(announce, self.terms.med) + messages.withdrawals(gone)

@@ -83,7 +83,8 @@ class Speaker:
         if terms is None:
             switch.cease()
         elif terms._replace(prefix_limit=0) == session.terms._replace(prefix_limit=0):
-            session.terms = terms
+            # Under a lower limit, the pins that it holds could not be replaced.
+            session.terms = max(session.terms, terms, key=lambda each: each.prefix_limit)
         else:
             session.close("the topology changed what its OPEN must say")
             switch.hang_up()
