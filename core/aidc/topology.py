@@ -269,9 +269,13 @@ class Topology:
         }
 
     @cached_property
-    def has_link_addresses(self) -> bool:
-        """Whether it describes a network that is numbered already, where aidc assigns nothing."""
-        return bool(self.addressed_links)
+    def has_own_addresses(self) -> bool:
+        """Whether it describes a network that is numbered already, where aidc assigns nothing.
+
+        Where all links are unnumbered, that shows by the NICs' addresses and the switches' keys.
+        """
+        runs_bgp = any(s.asn or s.loopback or not s.abilities.routes for s in self.switches)
+        return bool(self.addressed_links or (runs_bgp and self.given_address))
 
     @cached_property
     def unaddressed_nics(self) -> tuple[Port, ...]:
@@ -341,7 +345,7 @@ class Topology:
 
     def _filled_node(self, node: Node) -> Node:
         if node.role is Role.HOST:
-            known = self.given_address if self.has_link_addresses else self.address
+            known = self.given_address if self.has_own_addresses else self.address
             nics = filter(known.__contains__, self.ports[node.name])
             addresses = {nic.partition(":")[2]: known[nic] for nic in nics}
             return replace(node, gpus=self.gpus(node.name), addresses=addresses)

@@ -1,4 +1,3 @@
-import json
 import subprocess
 from dataclasses import replace
 
@@ -95,22 +94,30 @@ def test_single_points_are_those_whose_removal_parts_hosts(edges, access):
     assert {place for finding in findings for place in finding.places} == expected
 
 
-@pytest.mark.parametrize("name", ["sonic/pg_profile_lookup.ini", "sonic/a-l0.json"])
-def test_written_profiles_pass_our_own_check(two_sites, name):
-    profiles = read_profiles(settings(two_sites, 9216)[name], name)
-    assert [(profile.capacity, profile.length) for profile in profiles] == [(4e11, 200)]
+def test_written_profiles_pass_our_own_check(two_sites):
+    profiles = read_profiles(settings(two_sites, 9216).files["sonic/pg_profile_lookup.ini"], "pg")
+    assert [(profile.capacity, profile.length) for profile in profiles] == [(4e11, 300)]
     assert audit(two_sites, profiles=profiles).findings == audit(two_sites).findings
 
 
-def test_small_and_missing_profiles_are_named(two_sites):
-    table = "# speed cable size xon xoff\n400000 5m 0 0 1000\n100000 80000m 0 0 11000000\n"
-    profiles = read_profiles(table, "pg.ini")
+@pytest.mark.parametrize(
+    ("xoff", "severities"), [(1000, ["error"]), (200_000, ["warning"]), (235_000, [])]
+)
+def test_only_the_row_that_links_use_is_judged_and_for_their_own_length(
+    two_sites, xoff, severities
+):
+    """All cables with PFC on count as 200 m, which needs 235 kB. At 300 m it would be 302 kB."""
+    unused = "400000 5m 0 0 1\n400000 2000m 0 0 1\n100000 300m 0 0 1\n400000 300m 0 0 1\n"
+    profiles = read_profiles(f"{unused}400000 300m 0 0 {xoff}", "pg.ini")
     small = found(two_sites, "profile-too-small", profiles=profiles)
-    assert [(f.severity, f.places) for f in small] == [
-        ("error", ("pg.ini:2",)),
-        ("warning", ("pg.ini:3",)),
-    ]
-    assert len(found(two_sites, "profile-missing", profiles=profiles)[0].places) == 32
+    assert [(f.severity, f.places) for f in small] == [(s, ("pg.ini:5",)) for s in severities]
+    assert not found(two_sites, "profile-missing", profiles=profiles)
+
+
+def test_links_that_no_profile_covers_are_named(two_sites):
+    table = '{"BUFFER_PROFILE": {"pg_lossless_400000_5m_profile": {"xoff": "999999"}}}'
+    (finding,) = found(two_sites, "profile-missing", profiles=read_profiles(table, "db.json"))
+    assert len(finding.places) == 32
 
 
 @pytest.mark.parametrize(
@@ -126,18 +133,8 @@ def test_broken_tables(text, message):
         read_profiles(text, "pg")
 
 
-def test_switch_tables_follow_the_topology(two_sites):
-    tables = json.loads(settings(two_sites, 9216)["sonic/a-otn0.json"])
-    assert [port["pfc_enable"] for port in tables["PORT_QOS_MAP"].values()] == ["3", "3", "", ""]
-    assert {pg["profile"] for pg in tables["BUFFER_PG"].values()} < set(tables["BUFFER_PROFILE"])
-    pool = tables["BUFFER_POOL"]["ingress_lossless_pool"]
-    assert int(pool["xoff"]) == 2 * headroom_bytes(4e11, 1e-6) == 64_000_000 - int(pool["size"])
-    assert tables["WRED_PROFILE"]["ecn_400000"]["green_min_threshold"] == "1600000"
-    assert "WRED" not in settings(two_sites, 9216, first_hop=True)["sonic/a-otn0.json"]
-
-
 def test_a_name_cannot_lead_out_of_the_folder():
-    assert "sonic/..%2Fx.json" in settings(Topology((Node("../x", Role.LEAF),)), 9216)
+    assert "sonic/..%2Fx.json" in settings(Topology((Node("../x", Role.LEAF),)), 9216).files
 
 
 def test_command(aidc, examples, tmp_path, write):

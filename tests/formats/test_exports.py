@@ -1,7 +1,6 @@
 import csv
 import json
 import os
-import re
 import shutil
 import subprocess
 
@@ -66,8 +65,9 @@ def test_csv_cells_stay_text():
 
 @pytest.mark.parametrize("form", ["yaml", "dot", "slurm", "paths", "frr", "sonic"])
 def test_exports_are_byte_stable(aidc, examples, tmp_path, form):
-    arguments = [examples / "two-sites.yaml"]
-    arguments += [examples / "train.yaml"] * (form in ("paths", "frr", "sonic"))
+    fabric, job = ("routed", "all-reduce") if form == "sonic" else ("two-sites", "train")
+    arguments = [examples / f"{fabric}.yaml"]
+    arguments += [examples / f"{job}.yaml"] * (form in ("paths", "frr", "sonic"))
     arguments += ["--write", tmp_path] * (form in ("frr", "sonic"))
 
     def export(seed):
@@ -75,62 +75,6 @@ def test_exports_are_byte_stable(aidc, examples, tmp_path, form):
         return text, {path.name: path.read_bytes() for path in tmp_path.iterdir()}
 
     assert export("1") == export("2")
-
-
-def number_up_to(most):
-    return lambda value: value.isdigit() and 1 <= int(value) <= most
-
-
-# From ACL_RULE_TABLE in sonic-swss's doc/swss-schema.md, and from sonic-acl.yang.
-PREFIX = re.compile(r"(\d{1,3}\.){3}\d{1,3}/32").fullmatch
-RULE_FIELDS = {
-    "PRIORITY": number_up_to(999),
-    "SRC_IP": PREFIX,
-    "DST_IP": PREFIX,
-    "IP_PROTOCOL": number_up_to(143),
-    "L4_SRC_PORT": number_up_to(65535),
-    "REDIRECT_ACTION": re.compile(r"[\d.]+@Ethernet\d+").fullmatch,
-}
-SPLIT = """\
-name: split
-queue_pairs: 2
-source_ports: [50001, 50002]
-flows: [{src: "a-h0:eth0", dst: "b-h0:eth0", bytes: 1GB}]
-"""
-
-
-def test_sonic_tables_follow_the_schema_and_the_plan(aidc, write, tmp_path):
-    fabric, job = write(PODS.replace("[{}]", "[{capacity: 200G}]")), write(SPLIT, "job.yaml")
-    done = aidc.run("export", "sonic", fabric, job, "--write", tmp_path / "out")
-    assert "untested on hardware" in done.stderr
-    configs = {path.stem: json.loads(path.read_text()) for path in (tmp_path / "out").iterdir()}
-    for config in configs.values():
-        ((name, table),) = config["ACL_TABLE"].items()
-        kind = config["ACL_TABLE_TYPE"][table["type"]]
-        assert len(table["policy_desc"]) <= 255
-        for key, rule in config["ACL_RULE"].items():
-            assert key.startswith(f"{name}|")
-            assert all(RULE_FIELDS[field](value) for field, value in rule.items())
-            assert rule.keys() - {*kind["MATCHES"], *kind["ACTIONS"]} == {"PRIORITY"}
-
-    topology, flows = load_topology(fabric), aidc.json("plan", fabric, job)["flows"]
-    redirected = set()
-    for flow in flows:
-        for port in flow["path"][1:]:
-            (switch, number), peer = port.split(":"), topology.peer(port).split(":")
-            source_port = str(flow["source_port"])
-            rules = configs[switch]["ACL_RULE"].values()
-            matching = [r for r in rules if r.get("L4_SRC_PORT", source_port) == source_port]
-            if matching:
-                address, out = max(matching, key=lambda r: r["PRIORITY"])["REDIRECT_ACTION"].split(
-                    "@"
-                )
-                assert out == f"Ethernet{number}"
-                assert f"Ethernet{peer[1]}|{address}/31" in configs[peer[0]]["INTERFACE"]
-                redirected.add(port)
-    first, second = ({*flow["path"]} for flow in flows)
-    assert (first - second) & redirected
-    assert (second - first) & redirected
 
 
 def test_the_schemas_take_the_examples_and_catch_mistakes(aidc, examples):

@@ -15,8 +15,12 @@ from aidc.formats import Overrides, load_topology, open_topology
 from aidc.formats.json_schema import topology_schema
 from aidc.topology import Driver, Topology
 from aidc.v1 import topology_pb2
+from aidc_controller.forwarding.compilation import compile_intents
+from aidc_te import planning
+from aidc_te.traffic import expand
 from tests.support.planning_cases import wired
 from tests.support.reading import notes, refusal
+from tests.support.static_exports import ACROSS, routed_fabric, routed_topology
 
 ROUTED = """\
 nodes:
@@ -78,6 +82,15 @@ def test_beside_given_addresses_none_is_made_up(write):
     assert "1 NIC(s) have no address" in notes(source)
     # The lab's address for it keeps out of the links' 10.0.0.0/24.
     assert source.topology.address["h1:eth0"] == "10.0.1.1"
+
+
+def test_a_switch_that_routes_by_itself_gets_no_pin_to_a_made_up_address():
+    data = routed_fabric()
+    data["nodes"][0]["driver"] = "bgp"
+    del next(link for link in data["links"] if link["b"] == "b-h0:eth0")["b_address"]
+    topology = routed_topology(data)
+    intents = compile_intents(topology, planning.plan(topology, [expand(topology, ACROSS)]))
+    assert [pin.dst for pin in intents["a-l0"].pins] == ["172.17.1.1", "172.17.2.1", "172.17.3.1"]
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from aidc.errors import AidcError
 from aidc.units import SIZE
 from aidc_cli.options import Format, Output, TopologyFile, read_topology
 from aidc_cli.output import note, print_json, print_table, write_file
+from aidc_cli.switch_configs import SwitchConfigs, read_switch_configs
 from aidc_flowctl.headroom import JUMBO_FRAME_BYTES
 
 if TYPE_CHECKING:
@@ -30,12 +31,16 @@ def audit(
     file: TopologyFile,
     check: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Also check a pg_profile_lookup.ini or config_db.json."),
+        typer.Option(
+            metavar="FILE",
+            help="Also check a pg_profile_lookup.ini or config_db.json. --write builds on it.",
+        ),
     ] = None,
     write: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="Write matching SONiC, NIC and NCCL settings here."),
     ] = None,
+    switch_config: SwitchConfigs = None,
     flow_control: Annotated[
         FlowControl, typer.Option(help="What the written settings are for.")
     ] = FlowControl.DCQCN,
@@ -47,7 +52,7 @@ def audit(
 ) -> None:
     """Check that a fabric can be lossless: headroom, PFC cycles and weak points.
 
-    Example: aidc audit examples/two-sites.yaml --write settings
+    Example: aidc audit examples/routed.yaml --write settings
     """
     import aidc_flowctl.audit as lossless
     from aidc.formats.text import read_text
@@ -56,15 +61,19 @@ def audit(
 
     topology = read_topology(file)
     profiles = read_profiles(read_text(check), str(check)) if check else []
+    configs = read_switch_configs(topology, switch_config)
     report = lossless.audit(topology, mtu, profiles)
     if output is Format.JSON:
         print_json(report)
     else:
         _print_audit(topology, report)
     if write:
-        files = settings(topology, mtu, first_hop=flow_control is FlowControl.FIRST_HOP)
+        first_hop = flow_control is FlowControl.FIRST_HOP
+        files, notes = settings(topology, mtu, first_hop=first_hop, own=profiles, configs=configs)
         for path, text in files.items():
             write_file(write / path, text)
+        for message in notes:
+            note(f"warning: {message}")
         note(f"wrote {len(files)} files under {write}; they are untested on hardware")
     errors = sum(finding.severity is lossless.Severity.ERROR for finding in report.findings)
     if strict and errors:

@@ -13,10 +13,13 @@ import typer
 from aidc.errors import AidcError, InputError
 from aidc_cli.options import Format, JobFiles, Output, TopologyFile, read_jobs, read_topology
 from aidc_cli.output import note, print_json, write_file
+from aidc_cli.switch_configs import SwitchConfigs, read_switch_configs
 
 if TYPE_CHECKING:
+    from aidc.abilities import Abilities
     from aidc.plan import Plan
     from aidc.topology import Topology
+    from aidc_controller.southbound.exports.static import StaticExport
 
 app = typer.Typer()
 group = typer.Typer(help="Write a topology or a plan for another tool.", no_args_is_help=True)
@@ -26,10 +29,14 @@ Folder = Annotated[
     Path, typer.Option("--write", metavar="DIR", help="A file per switch goes here.")
 ]
 LinkNetwork = Annotated[
-    IPv4Network,
-    typer.Option(parser=IPv4Network, metavar="PREFIX", help="Each link gets a /31 out of this."),
+    IPv4Network | None,
+    typer.Option(
+        parser=IPv4Network,
+        metavar="PREFIX",
+        help="If the topology has no addresses, each link gets a /31 out of this."
+        " Default: 100.64.0.0/10.",
+    ),
 ]
-_SHARED_ADDRESSES = IPv4Network("100.64.0.0/10")
 
 
 class Schema(StrEnum):
@@ -108,20 +115,16 @@ def frr(
     file: TopologyFile,
     jobs: JobFiles,
     folder: Folder,
-    link_network: LinkNetwork = _SHARED_ADDRESSES,
+    link_network: LinkNetwork = None,
     output: Output = Format.TEXT,
 ) -> None:
-    """Plan jobs, and write each switch's routes and policy routes for FRR.
+    """Plan jobs, and write each switch's pins as policy routes for FRR.
 
-    Example: aidc export frr examples/two-sites.yaml examples/train.yaml --write frr
+    Example: aidc export frr examples/routed.yaml examples/all-reduce.yaml --write frr
     """
-    from aidc_controller.southbound.exports.frr import frr_configs
+    from aidc_controller.southbound.exports.frr import FrrExport
 
-    topology = read_topology(file)
-    plan = _plan(topology, jobs)
-    _write(folder, frr_configs(topology, plan, link_network), ".conf", output)
-    if any(flow.whole_path for flow in plan.flows):
-        note("FRR cannot match source ports, so each NIC pair keeps to one path, unsplit.")
+    _write_plan(FrrExport(read_topology(file), link_network), jobs, folder, output)
 
 
 @group.command()
@@ -129,18 +132,19 @@ def sonic(
     file: TopologyFile,
     jobs: JobFiles,
     folder: Folder,
-    link_network: LinkNetwork = _SHARED_ADDRESSES,
+    switch_config: SwitchConfigs = None,
+    link_network: LinkNetwork = None,
     output: Output = Format.TEXT,
 ) -> None:
-    """Plan jobs, and write each switch's ACL redirects for SONiC. Untested on hardware.
+    """Plan jobs, and write each switch's pins as static routes for SONiC. Never run on SONiC.
 
-    Example: aidc export sonic examples/two-sites.yaml examples/train.yaml --write sonic
+    Example: aidc export sonic examples/routed.yaml examples/all-reduce.yaml --write sonic
     """
-    from aidc_controller.southbound.exports.sonic import UNTESTED, sonic_configs
+    from aidc_controller.southbound.exports.sonic import SonicExport
 
     topology = read_topology(file)
-    _write(folder, sonic_configs(topology, _plan(topology, jobs), link_network), ".json", output)
-    note(f"These tables are {UNTESTED}.")
+    configs = read_switch_configs(topology, switch_config)
+    _write_plan(SonicExport(topology, link_network, configs), jobs, folder, output)
 
 
 @group.command()
@@ -210,10 +214,12 @@ def schema(kind: Schema, output: Output = Format.TEXT) -> None:
     print(json.dumps(found, indent=None if output is Format.JSON else 2))
 
 
-def _plan(topology: "Topology", jobs: list[Path]) -> "Plan":
+def _plan(
+    topology: "Topology", jobs: list[Path], abilities: Mapping[str, "Abilities"] | None = None
+) -> "Plan":
     from aidc_te import planning
 
-    plan = planning.plan(topology, read_jobs(topology, jobs)[1])
+    plan = planning.plan(topology, read_jobs(topology, jobs)[1], abilities=abilities)
     if plan.shortfalls:
         raise AidcError("\n".join(map(str, plan.shortfalls)))
     if plan.unrouted:
@@ -227,6 +233,15 @@ def _print_text(text: str, output: Format) -> None:
         print_json({"text": text})
     else:
         print(text, end="")
+
+
+def _write_plan(export: "StaticExport", jobs: list[Path], folder: Path, output: Format) -> None:
+    plan = _plan(export.topology, jobs, export.abilities)
+    _write(folder, export.files(plan), export.suffix, output)
+    for message in export.notes:
+        note(f"warning: {message}")
+    if left := plan.summary.unpinned_flows:
+        note(f"warning: {left:,} flow(s) pass a switch that has no pin for them, and follow ECMP")
 
 
 def _file_of(switch: str, folder: Path, suffix: str) -> Path:

@@ -109,6 +109,9 @@ class Compiler:
 
         # A fixed order makes equal plans give equal Intents.
         pins = sorted(pins, key=lambda pin: (pin.dst, pin.src or "", pin.source_port or 0))
+        if self.topology.has_own_addresses and not self.abilities[switch].routes:
+            # An address that aidc has assigned may be someone else's in the operator's network.
+            pins = [pin for pin in pins if pin.dst in self.topology.given_address]
         if pins and not self.abilities[switch].routes:
             pairs = zip(pins, underlays(routes, self._anchors, pins), strict=True)
             return tuple(completed(pin, (), None)._replace(underlay=own) for pin, own in pairs)

@@ -72,7 +72,7 @@ def open_topology(path: str | Path, overrides: Overrides | None = None) -> Topol
         topology = _with_long_haul(topology, overrides.long_haul_length)
     if overrides.drivers:
         topology = _with_drivers(topology, overrides.drivers, str(path))
-    if topology.has_link_addresses and (nics := topology.unaddressed_nics):
+    if topology.has_own_addresses and (nics := topology.unaddressed_nics):
         lack = f"{len(nics):,} NIC(s) have no address, so their traffic cannot be steered"
         notes.append(f"{lack}: {listed(nics)}")
     return TopologySource(topology, tuple(notes))

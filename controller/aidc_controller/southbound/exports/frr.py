@@ -1,38 +1,26 @@
-"""FRR configuration: default routes for staticd, and the plan's pins for pbrd.
+"""FRR configuration: the plan's pins for pbrd, and for a fabric with no addresses, routes too.
 
 No rule matches a source port. FRR 8.4 accepts ``match src-port`` and reports it installed, but
-leaves it out of the kernel's rule, which then catches the whole NIC pair. So a pair that the plan
-splits by queue pair follows its `whole_path`, as it does under OpenFlow until its ports are known.
+leaves it out of the kernel's rule, which then catches the whole NIC pair.
 """
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from ipaddress import IPv4Network
 
 from aidc.abilities import Abilities, Matching
-from aidc.errors import AidcError
 from aidc.fields import Port
-from aidc.plan import Plan
+from aidc.formats.cabling import listed
 from aidc.topology import Topology
-from aidc_controller.forwarding.compilation import compile_intents
 from aidc_controller.forwarding.intent import Intent, Pin
-from aidc_controller.southbound.exports.addressing import link_addresses
+from aidc_controller.southbound.exports.static import StaticExport
 
 ABILITIES = Abilities(Matching.NIC_PAIR, fences=False, failover=False)
 MAX_POLICY_RULES = 700
 """The highest sequence number of a pbr-map in FRR 8."""
 
 _LINUX_NAME = re.compile(r"[A-Za-z][\w.-]{0,14}", re.ASCII)
-
-
-def frr_configs(topology: Topology, plan: Plan, link_network: IPv4Network) -> dict[str, str]:
-    """Each switch's frr.conf."""
-    addresses = link_addresses(topology, link_network)
-    intents = compile_intents(topology, plan, {s.name: ABILITIES for s in topology.switches})
-    return {
-        name: "\n".join(_lines(intent, interface_names(topology, name), addresses)) + "\n"
-        for name, intent in intents.items()
-    }
 
 
 def interface_names(topology: Topology, switch: str) -> Mapping[Port, str]:
@@ -43,40 +31,65 @@ def interface_names(topology: Topology, switch: str) -> Mapping[Port, str]:
     return {port: f"swp{topology.port_number[port]}" for port in labels}
 
 
-def _lines(
-    intent: Intent, names: Mapping[Port, str], addresses: Mapping[Port, str]
-) -> Iterator[str]:
-    switch, ports = intent.switch.node.name, intent.switch.ports
-    if len(intent.pins) > MAX_POLICY_RULES:
-        raise AidcError(
-            f"{switch} needs {len(intent.pins):,} policy rules, and FRR holds {MAX_POLICY_RULES}:"
-            f" set max_rules: {MAX_POLICY_RULES} in the topology"
-        )
-    hop = {
-        port: name if ports[port].faces_nic else f"{addresses[ports[port].peer]} {name}"
-        for port, name in names.items()
+class FrrExport(StaticExport):
+    suffix = ".conf"
+
+    def __init__(self, topology: Topology, link_network: IPv4Network | None = None) -> None:
+        switches = [switch.name for switch in topology.switches]
+        super().__init__(_with_rule_limit(topology), link_network, ABILITIES, switches)
+        self._name = {p: n for s in switches for p, n in interface_names(topology, s).items()}
+        renamed = [f"{p} is {n}" for p, n in self._name.items() if p.partition(":")[2] != n]
+        if renamed:
+            self.notes.append(
+                "some labels cannot be the names of Linux interfaces, so the files assume that"
+                f" {listed(renamed, 2)}: label the ports as the switches do"
+            )
+
+    def render(self, intent: Intent) -> str:
+        return "\n".join(self._lines(intent)) + "\n"
+
+    def _lines(self, intent: Intent) -> Iterator[str]:
+        daemons = "zebra and pbrd" if self.is_guest else "zebra, staticd and pbrd"
+        yield f"! {intent.switch.node.name}, written by aidc. It needs {daemons}."
+        if not self.is_guest:
+            yield from self._underlay(intent)
+        if intent.pins:
+            yield from self._policy(intent.pins)
+            for port in intent.switch.ports:
+                yield from (f"interface {self._name[port]}", " pbr-policy aidc", "exit")
+
+    def _underlay(self, intent: Intent) -> Iterator[str]:
+        yield "ip forwarding"
+        for port in intent.switch.ports:
+            yield f"interface {self._name[port]}"
+            yield from (f" ip address {self.address[port]}/31", "exit")
+        for route in intent.routes:
+            hops = [self._via(port) for port in route.ports]
+            yield from (f"ip route {prefix} {hop}" for prefix in route.prefixes for hop in hops)
+
+    def _policy(self, pins: Sequence[Pin]) -> Iterator[str]:
+        for port in sorted({pin.port for pin in pins}):
+            yield f"nexthop-group aidc-{self._name[port]}"
+            yield from (f" nexthop {self._via(port)}", "exit")
+        # The first rule that matches wins.
+        for sequence, pin in enumerate(sorted(pins, key=lambda pin: -pin.specificity), start=1):
+            yield f"pbr-map aidc seq {sequence}"
+            if pin.src is not None:
+                yield f" match src-ip {pin.src}/32"
+            yield f" match dst-ip {pin.dst}/32"
+            yield from (f" set nexthop-group aidc-{self._name[pin.port]}", "exit")
+
+    def _via(self, port: Port) -> str:
+        if self.topology.peer(port) in self.topology.nic_index:
+            return self._name[port]
+        hop = self.next_hop(port)
+        return f"{hop.address} {self._name[port]}" if hop.is_connected else hop.address
+
+
+def _with_rule_limit(topology: Topology) -> Topology:
+    """The same fabric, where no switch has room for more rules than FRR holds."""
+    limited = {
+        switch.name: replace(switch, max_rules=min(switch.rule_budget, MAX_POLICY_RULES))
+        for switch in topology.switches
     }
-    yield f"! {switch}, written by aidc. It needs zebra, staticd and pbrd."
-    yield "ip forwarding"
-    for port, name in names.items():
-        yield from (f"interface {name}", f" ip address {addresses[port]}/31", "exit")
-    for route in intent.routes:
-        yield from (f"ip route {to} {hop[port]}" for to in route.prefixes for port in route.ports)
-    if intent.pins:
-        yield from _policy(intent.pins, hop, names)
-
-
-def _policy(
-    pins: Sequence[Pin], hop: Mapping[Port, str], names: Mapping[Port, str]
-) -> Iterator[str]:
-    for port in sorted({pin.port for pin in pins}):
-        yield from (f"nexthop-group aidc-{names[port]}", f" nexthop {hop[port]}", "exit")
-    # The first rule that matches wins.
-    for sequence, pin in enumerate(sorted(pins, key=lambda pin: -pin.specificity), start=1):
-        yield f"pbr-map aidc seq {sequence}"
-        if pin.src is not None:
-            yield f" match src-ip {pin.src}/32"
-        yield f" match dst-ip {pin.dst}/32"
-        yield from (f" set nexthop-group aidc-{names[pin.port]}", "exit")
-    for name in names.values():
-        yield from (f"interface {name}", " pbr-policy aidc", "exit")
+    return Topology(tuple(limited.get(node.name, node) for node in topology.nodes), topology.links)

@@ -1,75 +1,55 @@
-"""SONiC config_db.json fragments: an ingress ACL that redirects what the plan pins.
+"""SONiC config_db.json fragments: a static /32 for each destination that the plan pins.
 
-Written from SONiC's schema documents, and untested on hardware.
+An ACL that redirects could also match sources, but it must never be written to CONFIG_DB. No YANG
+model has its action, so the switch would refuse every later change and `config reload`.
 """
 
 import json
 from collections.abc import Mapping
 from ipaddress import IPv4Network
-from socket import IPPROTO_UDP
 
-from aidc.abilities import Abilities
+from aidc.abilities import Abilities, Matching
+from aidc.errors import AidcError
 from aidc.fields import Port
-from aidc.plan import Plan
+from aidc.formats.sonic import UNTESTED, SwitchConfig, Tables, port_names, unnamed_note
 from aidc.topology import Topology
-from aidc_controller.forwarding.compilation import compile_intents
 from aidc_controller.forwarding.intent import Intent
-from aidc_controller.southbound.exports.addressing import link_addresses
-from aidc_flowctl.audit.settings import sonic_ports
+from aidc_controller.southbound.exports.static import StaticExport
 
-ABILITIES = Abilities(routes=False, fences=False, failover=False)
-UNTESTED = "written from SONiC's documented schema, and untested on hardware"
-
-_TABLE, _TYPE = "AIDC", "AIDC_REDIRECT"
-_PRIORITY = 900
-"""Plus the pin's specificity. The schema allows three digits."""
-# The built-in type L3 would match as well, but a table of its own states what it needs.
-_TABLE_TYPE = {
-    "MATCHES": ["SRC_IP", "DST_IP", "IP_PROTOCOL", "L4_SRC_PORT"],
-    "ACTIONS": ["REDIRECT_ACTION", "COUNTER"],
-    "BIND_POINTS": ["PORT"],
-}
+ABILITIES = Abilities(Matching.DESTINATION, routes=False, fences=False, failover=False)
 
 
-def sonic_configs(topology: Topology, plan: Plan, link_network: IPv4Network) -> dict[str, str]:
-    """Each switch's fragment. One without pins gets an empty table."""
-    addresses = link_addresses(topology, link_network)
-    intents = compile_intents(topology, plan, {s.name: ABILITIES for s in topology.switches})
-    return {
-        name: _fragment(intent, sonic_ports(topology, name), addresses)
-        for name, intent in intents.items()
-    }
+class SonicExport(StaticExport):
+    suffix = ".json"
 
+    def __init__(
+        self,
+        topology: Topology,
+        link_network: IPv4Network | None = None,
+        configs: Mapping[str, SwitchConfig] | None = None,
+    ) -> None:
+        """`configs` is by switch. One whose ports cannot be named gets no pins and no file."""
+        names = port_names(topology, configs or {})
+        unnamed = unnamed_note(topology, names)
+        if unnamed and not names:
+            raise AidcError(unnamed)
+        super().__init__(topology, link_network, ABILITIES, names)
+        self._name = {port: name for own in names.values() for port, name in own.items()}
+        self.notes += filter(None, (unnamed, UNTESTED))
 
-def _fragment(intent: Intent, names: Mapping[Port, str], addresses: Mapping[Port, str]) -> str:
-    rules = {}
-    for pin in intent.pins:
-        rule = {"PRIORITY": str(_PRIORITY + pin.specificity)}
-        if pin.src is not None:
-            rule["SRC_IP"] = f"{pin.src}/32"
-        rule["DST_IP"] = f"{pin.dst}/32"
-        if pin.source_port is not None:
-            rule |= {"IP_PROTOCOL": str(IPPROTO_UDP), "L4_SRC_PORT": str(pin.source_port)}
-        # A rule is named after what it matches, so that a new plan changes only what differs.
-        parts = (rule.get(key, "").partition("/")[0] for key in ("SRC_IP", "DST_IP", "L4_SRC_PORT"))
-        # Redirecting to the bare port would leave the MAC addresses and the TTL as they were.
-        rule["REDIRECT_ACTION"] = (
-            f"{addresses[intent.switch.ports[pin.port].peer]}@{names[pin.port]}"
-        )
-        rules[f"{_TABLE}|{'_'.join(filter(None, parts))}"] = rule
-    table = {
-        "policy_desc": f"aidc's planned paths: {UNTESTED}",
-        "type": _TYPE,
-        "stage": "INGRESS",
-        "ports": list(names.values()),
-    }
-    interfaces = (
-        key for port, name in names.items() for key in (name, f"{name}|{addresses[port]}/31")
-    )
-    tables = {
-        "ACL_TABLE_TYPE": {_TYPE: _TABLE_TYPE},
-        "ACL_TABLE": {_TABLE: table},
-        "ACL_RULE": rules,
-        "INTERFACE": {key: dict[str, str]() for key in interfaces},
-    }
-    return json.dumps(tables, indent=2, sort_keys=True) + "\n"
+    def render(self, intent: Intent) -> str:
+        routes = {f"default|{pin.dst}/32": self._route(pin.port) for pin in intent.pins}
+        tables: Tables = {"STATIC_ROUTE": routes} if routes else {}
+        if not self.is_guest:
+            tables["INTERFACE"] = {
+                key: {}
+                for port in intent.switch.ports
+                for key in (self._name[port], f"{self._name[port]}|{self.address[port]}/31")
+            }
+        return json.dumps(tables, indent=2, sort_keys=True) + "\n"
+
+    def _route(self, port: Port) -> dict[str, str]:
+        """Without the field `advertise`, SONiC announces a static route to its BGP neighbours."""
+        hop = self.next_hop(port)
+        route = {"nexthop": hop.address, "advertise": "false"}
+        return route | {"ifname": self._name[port]} if hop.is_connected else route
