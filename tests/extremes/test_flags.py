@@ -117,7 +117,9 @@ def faults_of(name, flag, files, client, address):
             client.submit_job(schema.read(Job, RIVAL))
         if name == "undrain":
             client.drain("a-s0")
-        if fault := fault_of([*words, f"{option}={text}"], [option[2:].replace("-", "_")]):
+        # A wait that runs out says "after 1e-30 s", which is no fault.
+        keys = [option[2:].replace("-", "_"), *[r"after \S+ s"] * (option == "--wait")]
+        if fault := fault_of([*words, f"{option}={text}"], keys):
             yield f"{text}: {fault:.900}"
 
 
