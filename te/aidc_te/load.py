@@ -15,6 +15,7 @@ that is reported comes from here.
 
 from collections.abc import Sequence
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
@@ -47,6 +48,20 @@ def demands(slot: Ints, src: Ints, dst: Ints, size: Ints, capacity: Floats) -> F
     return 8.0 * size / nic_seconds(slot, src, dst, size, capacity)[slot]
 
 
+class Crossings(NamedTuple):
+    """One entry for each time that a flow crosses an arc."""
+
+    row: Ints
+    arc: Ints
+    share: Floats | None = None
+    """How much of the flow the arc can expect, where switches spread flows. By default all."""
+
+    @classmethod
+    def of(cls, paths: Ints) -> "Crossings":
+        crossed = paths != NONE
+        return cls(np.repeat(np.arange(len(paths)), crossed.sum(axis=1)), paths[crossed])
+
+
 class Usage:
     """Which flows cross which arcs, arranged so that their rates can be summed as load is.
 
@@ -55,13 +70,12 @@ class Usage:
     anything else that flows cross, such as cuts.
     """
 
-    def __init__(self, paths: Ints, slot: Ints, slot_job: Ints, arcs: int) -> None:
+    def __init__(self, paths: Ints | Crossings, slot: Ints, slot_job: Ints, arcs: int) -> None:
         """`paths` has a row of arcs for each flow, padded with NONE."""
         self.arcs = arcs
-        crossed = paths != NONE
-        self.row: Ints = np.repeat(np.arange(len(paths)), crossed.sum(axis=1))
-        self.arc: Ints = paths[crossed]
-        """With `row` and `cell`, one entry for each time that a flow crosses an arc."""
+        crossings = paths if isinstance(paths, Crossings) else Crossings.of(paths)
+        self.row, self.arc, self.share = crossings
+        """With `cell`, one entry for each time that a flow crosses an arc."""
         slots = max(len(slot_job), 1)
         cells, self.cell = numbered(self.arc * slots + slot[self.row])
         self.cell_arc, self.cell_slot = np.divmod(cells, slots)
@@ -70,8 +84,10 @@ class Usage:
         self.holder_arc: Ints = self.cell_arc[opens]
         self.holder_job: Ints = slot_job[self.cell_slot[opens]]
 
-    def by_cell(self, per_entry: Floats) -> Floats:
-        return sums(self.cell, per_entry, len(self.cell_arc))
+    def by_cell(self, per_entry: Floats, entries: Ints | slice = slice(None)) -> Floats:
+        """`per_entry` has a value for each of `entries`, which are all by default."""
+        weighted = per_entry if self.share is None else per_entry * self.share[entries]
+        return sums(self.cell[entries], weighted, len(self.cell_arc))
 
     def by_holder(self, per_cell: Floats) -> Floats:
         if len(per_cell) == len(self.holder_arc):

@@ -10,7 +10,7 @@ The tables have a row for each switch and a column for each switch that has NICs
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -18,11 +18,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from aidc.fields import Port
-from aidc.topology import Topology
+from aidc.topology import Topology, node_of
+from aidc_te.arrays import NONE
 from aidc_te.flows import Ints
 from aidc_te.graph import FALLS, RISES, Bools, Graph
 
 Hops = NDArray[np.int16]
+Choices = Callable[[int, Ints], tuple[Ints, Bools, Ints]]
 
 NO_ROUTE = 2**14
 _DOWN, _ACROSS, _UP = -1, 0, 1
@@ -105,33 +107,55 @@ class Routes:
                 table[hops].append(graph.ports[arc])
         return {hops: tuple(nics) for hops, nics in table.items()}
 
-    def ecmp_path(self, src: Port, dst: Port, key: object) -> tuple[Port, ...] | None:
-        """The path that hashing gives, or None. Each `key`, such as a seed, hashes differently."""
+    def ecmp_path(
+        self, src: Port, dst: Port, key: object, pinned_ports: Iterable[Port] = ()
+    ) -> tuple[Port, ...] | None:
+        """The path that hashing gives, or None. Each `key`, such as a seed, hashes differently.
+
+        The switch of one of the `pinned_ports` sends by that port.
+        """
         topology, path = self.graph.topology, [src]
+        pinned = {node_of(port): (port,) for port in pinned_ports}
         if not topology.link[src].up:
             return None
         while (arrival := topology.peer(path[-1])) != dst:
             switch = arrival.partition(":")[0]
-            if not (hops := self.next_hops(switch, dst)):
+            routes = self if topology.node[switch].abilities.routes else self.shortest
+            hops = pinned.get(switch) or routes.next_hops(switch, dst)
+            if not hops or len(path) > self.graph.switches:
                 return None
             digest = hashlib.blake2b(f"{key} {src} {dst} {switch}".encode(), digest_size=8).digest()
             path.append(hops[int.from_bytes(digest) % len(hops)])
         return tuple(path)
 
-    def ecmp_arcs(self, src: Ints, dst: Ints, seed: int, width: int) -> Ints:
+    def ecmp_arcs(
+        self,
+        src: Ints,
+        dst: Ints,
+        seed: int,
+        width: int,
+        choices: Choices | None = None,
+        pins: Ints | None = None,
+    ) -> Ints:
         """Many paths at once, for NIC indices that have routes: each hop is drawn at random.
 
-        A row holds the arcs between switches, and then -1 up to `width`.
+        A row holds the arcs between switches, and then -1 up to `width`. `choices` stands in for
+        `distinct_choices`, and `pins` has, for each path, the arcs that are pinned.
         """
         graph, random = self.graph, np.random.default_rng(seed)
         paths = np.full((len(src), width), -1)
         here, goal = graph.head[graph.nic_arc[src]], graph.head[graph.nic_arc[dst]]
         for hop in range(width):
             for switch, rows in by_switch(here, here != goal):
-                arcs, taken, column = self.distinct_choices(switch, dst[rows])
+                arcs, taken, column = (choices or self.distinct_choices)(switch, dst[rows])
                 count = taken.sum(axis=0)
                 drawn = (np.cumsum(count) - count)[column] + random.integers(count[column])
                 paths[rows, hop] = arcs[np.nonzero(taken.T)[1][drawn]]
+                if pins is not None:
+                    row, place = np.nonzero(
+                        (graph.tail[pins[rows]] == switch) & (pins[rows] != NONE)
+                    )
+                    paths[rows[row], hop] = pins[rows[row], place]
             here = np.where(here != goal, graph.head[paths[:, hop]], here)
         return paths
 
@@ -156,14 +180,20 @@ class Routes:
         """Where next hops may differ from those on the same cabling with other links down."""
         graph = self.graph
         differs = (self._hops != earlier._hops) | (self._way != earlier._way)
-        unsure = differs.copy()
+        rewired = graph.live != earlier.graph.live
+        if any(switch.driver and not switch.abilities.routes for switch in graph.topology.switches):
+            differs |= self.shortest.hops != earlier.shortest.hops
+            rewired |= self.shortest.graph.live != earlier.shortest.graph.live
+        unsure, (first, arcs) = differs.copy(), (self._first, self._arcs)
+        if self.undrained:
+            first, arcs = graph.by_tail(graph.inner)
         for switch in np.flatnonzero(differs.any(axis=1)).tolist():
-            neighbours = graph.head[self._arcs[self._first[switch] : self._first[switch + 1]]]
+            neighbours = graph.head[arcs[first[switch] : first[switch + 1]]]
             unsure[neighbours] |= differs[switch]
         for arc in self._across.keys() & earlier._across.keys():
             unsure[graph.tail[arc]] |= self._across[arc] != earlier._across[arc]
         names = np.array([node.name for node in graph.nodes[: graph.switches]], object)
-        ends = graph.tail[graph.live != earlier.graph.live]
+        ends = graph.tail[rewired]
         columns = np.flatnonzero(unsure.any(axis=0))
         return RouteChanges(
             set(names[ends[ends < graph.switches]]),
@@ -251,6 +281,31 @@ class ShortestRoutes:
                 onward = self.hops[list(beyond)].min(axis=0) + np.int16(1)
                 if (onward < self.hops[switches]).any():
                     self.hops[switches], is_settled = np.minimum(self.hops[switches], onward), False
+
+    def next_hops(self, switch: str, nic: Port) -> tuple[Port, ...]:
+        """As `Routes.next_hops`."""
+        graph = self.graph
+        here, index = graph.number[switch], graph.topology.nic_index[nic]
+        if not (graph.live[graph.nic_arc[index]] and self.hops[here, self.column[index]]):
+            return self.legal.next_hops(switch, nic)
+        arcs = self._arcs[self._first[here] : self._first[here + 1]]
+        return tuple(graph.ports[arc] for arc in arcs[self.leads(arcs, np.array(index))])
+
+    def legal_choices(self, switch: int) -> tuple[Bools, Bools]:
+        """The next hops (rows) that keep every path legal, and the columns with a default route.
+
+        Those are the default routes among them, and others that turn no path upwards again.
+        """
+        graph, legal, columns = self.graph, self.legal, np.arange(self.hops.shape[1])
+        arcs, default = legal._choices(switch, columns)
+        beyond, climb = graph.head[arcs], graph.climb[arcs, None].astype(np.int8)
+        arrives = np.where(self.hops[beyond] > self.hops[switch], -climb, _UP).min(0, initial=_UP)
+        other = (
+            (legal._way[beyond] <= climb) & (climb <= arrives) & (legal._hops[beyond] < NO_ROUTE)
+        )
+        other &= graph.slopes[0][arcs, None] == 0
+        is_nearer = self.hops[beyond] < self.hops[switch]
+        return (default | other) & is_nearer, np.asarray(default.any(axis=0))
 
     def leads(self, arc: Ints, nic: Ints) -> Bools:
         """Whether each arc between switches is a next hop towards the NIC index beside it."""

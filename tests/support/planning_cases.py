@@ -2,11 +2,12 @@
 
 import random
 from collections import Counter
+from dataclasses import replace
 from itertools import combinations, pairwise, product
 
 from aidc.formats.compact import Fabric, LongLinks, Site, expand
 from aidc.job import Flow, Job
-from aidc.topology import Link, Node, Role, Topology, node_of
+from aidc.topology import Driver, Link, Node, Role, Topology, node_of
 from aidc_te import traffic
 from aidc_te.planning import plan
 from tests.support import plan_checks
@@ -42,6 +43,16 @@ def clos(leaves, width, spines=None, max_rules=None, **more):
 def sites(names, long_links=1, **shape):
     made = tuple(Site(name, **shape) for name in names)
     return expand(Fabric(made, LINE, (LongLinks(links=long_links, length=1e5),)))
+
+
+def driven(topology, driver):
+    """`driver` is one for all switches, or a function from a switch to its own."""
+    choose = driver if callable(driver) else lambda _: driver
+    nodes = (
+        node if node.role is Role.HOST else replace(node, driver=Driver(choose(node)))
+        for node in topology.nodes
+    )
+    return Topology(tuple(nodes), topology.links)
 
 
 def job(pairs, name="job", **options):
@@ -108,11 +119,14 @@ def _wide_area(rng, tops):
         yield rng.choice(near), rng.choice(far), 0.7
 
 
-def random_jobs(rng, topology, flows, **options):
+def random_jobs(rng, topology, flows, receivers=None, **options):
     """Jobs with unequal flows in several phases, which may share NICs and NIC pairs."""
     pairs = {}
     for _ in range(flows):
-        flow = *rng.sample(topology.nics, 2), rng.choice((1, 1, 2, 3)) * GB, rng.choice("xxy")
+        src, dst = rng.sample(topology.nics, 2)
+        if receivers:
+            dst = rng.choice([nic for nic in receivers if nic != src])
+        flow = src, dst, rng.choice((1, 1, 2, 3)) * GB, rng.choice("xxy")
         pairs.setdefault(rng.choice("jkm"), []).append(flow)
     return [job(own, name, weight=rng.choice((1, 2)), **options) for name, own in pairs.items()]
 

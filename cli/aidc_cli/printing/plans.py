@@ -8,10 +8,11 @@ from aidc_cli.options import Format
 from aidc_cli.output import print_json, print_table
 
 if TYPE_CHECKING:
-    from aidc.plan import Plan
+    from aidc.plan import Plan, PlannedFlow, Summary
     from aidc_te.planning import Diff
 
 ROWS_SHOWN = 200
+PINS_SHOWN = 6
 
 
 def print_plan(plan: "Plan", output: Format) -> None:
@@ -30,13 +31,22 @@ def print_plan(plan: "Plan", output: Format) -> None:
                 flow.dst if flow.queue_pair is None else f"{flow.dst}#{flow.queue_pair}",
                 RATE.format(flow.rate_bps),
                 RATE.format(flow.ceiling_bps) if flow.ceiling_bps else "-",
-                " ".join(flow.path) if flow.pinned else f"{flow.src} (ECMP)",
+                _way(flow),
             ]
             for flow in plan.flows[:ROWS_SHOWN]
         ),
     )
     _print_rest(len(plan.flows))
     _print_summary(plan)
+
+
+def _way(flow: "PlannedFlow") -> str:
+    if flow.pinned:
+        return " ".join(flow.path)
+    if not (ports := flow.pinned_ports):
+        return f"{flow.src} (ECMP)"
+    more = f" and {len(ports) - PINS_SHOWN} more" if len(ports) > PINS_SHOWN else ""
+    return f"{flow.src} (ECMP, pinned to {' '.join(ports[:PINS_SHOWN])}{more})"
 
 
 def _print_rest(rows: int) -> None:
@@ -57,8 +67,12 @@ def _print_summary(plan: "Plan") -> None:
     verdict = "optimal" if summary.optimal else f"gap {summary.gap:.1%}"
     free = "conflict-free" if summary.conflict_free else "not conflict-free"
     scope = ", but only for the flows that have a route" if plan.unrouted else ""
+    basis = "modelled"
+    if summary.unsteered_flows:
+        basis, free = "modelled, if switches spread evenly", "no promise against collisions"
+        verdict = verdict if summary.gap else "no pins can do better"
     print(
-        f"\nmax_load {summary.max_load:.4g} (modelled), lower bound {summary.lower_bound:.4g}:"
+        f"\nmax_load {summary.max_load:.4g} ({basis}), lower bound {summary.lower_bound:.4g}:"
         f" {verdict}, {free}{scope}"
     )
     if summary.cut and summary.lower_bound > 1:
@@ -69,11 +83,25 @@ def _print_summary(plan: "Plan") -> None:
         print(f"Collision: {worst.busiest} is {excess:.4g} above what is proven unavoidable.")
     if summary.max_load_until_bound > summary.max_load:
         print(f"Until source ports are known, max_load is {summary.max_load_until_bound:.4g}.")
-    if summary.unpinned_flows:
+    if summary.unsteered_flows:
+        _print_what_is_not_promised(summary)
+    if lacking := summary.unpinned_flows - summary.unsteered_flows:
+        paths = "an even spread" if plan.expected_links else "one draw of their paths"
         print(
-            f"{summary.unpinned_flows:,} flows are left to ECMP for lack of rules (max_rules);"
-            " the loads are for one draw of their paths."
+            f"{lacking:,} flows are left to ECMP for lack of rules (max_rules);"
+            f" the loads are for {paths}."
         )
+
+
+def _print_what_is_not_promised(summary: "Summary") -> None:
+    counts = [f"{t.expected_links:,} {t.tier}" for t in summary.tiers if t.expected_links]
+    links = f"the links that they may take ({', '.join(counts)})" if counts else "their links"
+    print(
+        f"Not promised: {summary.unsteered_flows:,} flows pass switches that take no pins (driver:"
+        f" none). On {links}, loads and rates hold only if traffic is spread evenly, and ceilings"
+        " do not protect them. Spraying and adaptive routing come close to that; hashing a few"
+        " large flows does not, as `aidc compare` shows."
+    )
 
 
 def print_diff(made: "Plan", changes: "Diff", output: Format) -> None:

@@ -104,7 +104,9 @@ class _Control:
         if flows and flows[0].pinned:
             path: tuple[Port, ...] | None = flows[0].current_path
         else:
-            path = self._routes.ecmp_path(key.src, key.dst, (self.settings.seed, key.queue_pair))
+            pinned_ports = flows[0].pinned_ports if flows else None
+            hashed = self.settings.seed, key.queue_pair
+            path = self._routes.ecmp_path(key.src, key.dst, hashed, pinned_ports or ())
         if not path:
             return None
         if self.settings.scheme is not Scheme.PLANNED:

@@ -12,14 +12,17 @@ from aidc.fields import Port
 from aidc.plan import Plan
 from aidc.progress import Progress
 from aidc.topology import Topology
+from aidc_te.arrays import NONE
 from aidc_te.compare import baselines
 from aidc_te.flows import Floats, Traffic
 from aidc_te.load import SLACK
 from aidc_te.planning import plan
-from aidc_te.planning.demand import Flows, gather
+from aidc_te.planning.demand import Flows, gather, grouped
+from aidc_te.planning.draft import path_width
 from aidc_te.planning.effort import Effort
 from aidc_te.planning.previous import legal_paths, path_matrix
 from aidc_te.routing import Routes
+from aidc_te.steering import Steering
 
 PathChooser = Callable[[Topology, Sequence[Traffic]], Mapping[tuple[Port, Port], Sequence[Port]]]
 """A planner of one's own: a path, as in a plan, for each (src, dst) that has a route."""
@@ -68,7 +71,7 @@ def compare(
     started = time.perf_counter()
     made = plan(topology, traffic, time_limit=time_limit, progress=progress)
     seconds = time.perf_counter() - started
-    results = [_result("plan", [_planned_loads(flows, made)], seconds)]
+    results = [_result("plan", _planned_loads(flows, routes, made, seeds), seconds)]
     for index, (scheme, own) in enumerate(runs.items()):
         effort.report(scheme, index / len(runs))
         started = time.perf_counter()
@@ -84,10 +87,24 @@ def _result(scheme: str, loads: Sequence[Floats], seconds: float) -> Result:
     return Result(scheme, *map(float, figures))
 
 
-def _planned_loads(flows: Flows, made: Plan) -> Floats:
+def _planned_loads(flows: Flows, routes: Routes, made: Plan, seeds: int) -> list[Floats]:
+    """Where switches take no pins, they hash as they do for ECMP with one queue pair."""
     first_parts = np.flatnonzero([not flow.queue_pair for flow in made.flows])
     parts = flows.split(np.diff(first_parts, append=len(made.flows)))[0]
-    return parts.loads(path_matrix(flows.graph, [flow.path for flow in made.flows])[0])
+    paths = path_matrix(flows.graph, [flow.path for flow in made.flows])[0]
+    if not (made.summary.unsteered_flows and (steering := Steering.of(routes, None))):
+        return [parts.loads(paths)]
+    rows = np.flatnonzero([not flow.pinned for flow in made.flows])
+    first, pair = grouped(parts.pair[rows])
+    pins = path_matrix(flows.graph, [made.flows[row].pinned_ports or () for row in rows[first]])[0]
+    width, hashed = path_width(flows, routes), parts.take(rows)
+    paths = np.pad(paths, ((0, 0), (0, width + 2 - paths.shape[1])), constant_values=NONE)
+    src, dst, loads = hashed.src[first], hashed.dst[first], []
+    for seed in range(seeds):
+        drawn = routes.ecmp_arcs(src, dst, seed, width, steering.distinct_choices, pins)
+        paths[rows] = hashed.end_to_end(drawn[pair])
+        loads.append(parts.loads(paths))
+    return loads
 
 
 def _chosen_loads(

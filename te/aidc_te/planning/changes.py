@@ -14,7 +14,10 @@ _NOTICEABLE = 1.001
 
 @dataclass(frozen=True, slots=True)
 class Move:
-    """A NIC pair, or one of its queue pairs, whose packets take another path."""
+    """A NIC pair, or one of its queue pairs, whose packets take another path.
+
+    For a flow that only some switches steer, `before` and `after` are its `pinned_ports`.
+    """
 
     job: str
     src: Port
@@ -55,11 +58,18 @@ def without(topology: Topology, failures: Iterable[str]) -> Topology:
 def diff(before: Plan, after: Plan) -> Diff:
     old = {(f.job, f.src, f.dst, f.queue_pair): f.path for f in before.flows if f.pinned}
     whole = {(f.job, f.src, f.dst): f.whole_path or f.path for f in before.flows}
+    pinned = {
+        (f.job, f.src, f.dst, f.queue_pair): f.pinned_ports for f in before.flows if f.pinned_ports
+    }
     moves = {}
     for flow in after.flows:
         key = flow.job, flow.src, flow.dst, flow.queue_pair
         if flow.pinned and (path := old.get(key) or whole.get(key[:3], flow.path)) != flow.path:
             moves[key] = Move(*key, path, flow.path)
+        elif (
+            flow.pinned_ports and (ports := pinned.get(key, flow.pinned_ports)) != flow.pinned_ports
+        ):
+            moves[key] = Move(*key, ports, flow.pinned_ports)
 
     was, now = ({(f.job, f.phase, f.src, f.dst) for f in plan.flows} for plan in (before, after))
     lost = Counter(pair.job for pair in after.unrouted if (pair.job, pair.src, pair.dst) in whole)

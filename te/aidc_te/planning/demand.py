@@ -60,6 +60,17 @@ class Flows:
         """
         return grouped(self.pair * (self.part.max(initial=0) + 2) + self.part + 1)
 
+    def inseparable(self) -> Ints:
+        """A number for each row. Rows have the same one if they must go the same way.
+
+        Those are the rows of a NIC pair, or where no switch on the way can tell senders apart, all
+        that go from one switch to one NIC.
+        """
+        if not (steering := self.steering):
+            return self.pair
+        by_destination = self.pairs + self.src_switch * len(self.graph.nic_arc) + self.dst
+        return np.where(steering.tells_senders_apart(self.src, self.dst), self.pair, by_destination)
+
     def take(self, rows: Ints | Bools) -> "Flows":
         columns = ("slot", "src", "dst", "pair", "part", "bytes", "demand")
         return replace(self, **{name: getattr(self, name)[rows] for name in columns})

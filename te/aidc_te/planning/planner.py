@@ -11,20 +11,22 @@ from aidc.plan import Plan, PlannedFlow, Summary, Unrouted
 from aidc.progress import Progress
 from aidc.topology import Topology
 from aidc_te.arrays import NONE
-from aidc_te.flows import Traffic
+from aidc_te.flows import Ints, Traffic
 from aidc_te.graph import Bools, Graph
 from aidc_te.load import SLACK
 from aidc_te.planning import report
 from aidc_te.planning.bounds import Bound
+from aidc_te.planning.budgets import within_rule_budgets
 from aidc_te.planning.demand import Flows, gather
 from aidc_te.planning.draft import Draft, path_width
 from aidc_te.planning.effort import Effort
 from aidc_te.planning.paths.choose import Depth, choose_paths
 from aidc_te.planning.paths.splitting import possible_parts, split_where_it_helps
-from aidc_te.planning.previous import carried_over, resumed
-from aidc_te.planning.rates import grant
+from aidc_te.planning.previous import carried_over, resumed, worst_before
+from aidc_te.planning.rates import Grant, grant
+from aidc_te.planning.report import Routed
 from aidc_te.planning.reuse import Columns, patched_flows
-from aidc_te.planning.rules import fitting
+from aidc_te.planning.steered.choose import Start, choose_pins, needs_start
 from aidc_te.routing import Routes
 from aidc_te.steering import Steering
 
@@ -72,6 +74,7 @@ class Planner:
 
     def __init__(self) -> None:
         self._routes: Routes | None = None
+        self._steering: Steering | None = None
         self._made: list[_Made] = []
         """The last plan and the one that it came from: either may be the next `previous`."""
 
@@ -93,25 +96,30 @@ class Planner:
         flows, unrouted = gather(routes, traffic)
         if not len(flows):
             return Plan(Summary(conflict_free=True, optimal=True), unrouted=unrouted)
-        flows = replace(flows, steering=Steering.of(routes, abilities))
+        flows = replace(flows, steering=self._steering_of(routes, abilities))
 
         self._made = [made for made in self._made if made.plan is previous]
-        is_same = any(_same_work(made, traffic, flows, routes, unrouted) for made in self._made)
-        kept = self._made[0].columns.draft if self._made else None
-        draft, bound = _choose(flows, routes, previous, kept, is_same, effort)
+        if flows.steering:
+            routed = _route_within_abilities(flows, flows.steering, previous, effort)
+        else:
+            is_same = any(_same_work(made, traffic, flows, routes, unrouted) for made in self._made)
+            kept = self._made[0].columns.draft if self._made else None
+            kept = None if kept and kept.flows.steering else kept
+            draft, bound = _choose(flows, routes, previous, kept, is_same, effort)
+            draft, pinned = within_rule_budgets(draft, routes)
+            load = draft.flows.loads(draft.flows.end_to_end(draft.paths))
+            routed = Routed(draft, bound, pinned, load)
         effort.report("Granting rates")
-        draft, pinned = _within_rule_budgets(draft, routes)
-        paths = draft.flows.end_to_end(draft.paths)
-        load = draft.flows.loads(paths)
+        draft, pinned_ports = routed.draft, routed.spread.pinned_ports if routed.spread else None
         source_port = report.bound_ports(draft)
-        current = report.paths_until_bound(draft, source_port)
-        granted = grant(draft.flows, paths, load, current=current)
-        columns = Columns(draft, granted, pinned, source_port)
+        granted = _granted(routed, source_port)
+        columns = Columns(draft, granted, routed.pinned, source_port, pinned_ports)
         made = Plan(
-            report.summary(draft, load, bound, pinned, source_port),
+            report.summary(routed, source_port),
             self._planned_flows(columns),
             unrouted,
             granted.shortfalls,
+            report.expected_links(routed),
         )
         self._made.append(_Made(made, tuple(traffic), columns))
         return made
@@ -121,12 +129,46 @@ class Planner:
             return report.planned_flows(*columns)
         return patched_flows(columns, self._made[0].columns, self._made[0].plan.flows)
 
+    def _steering_of(
+        self, routes: Routes, abilities: Mapping[str, Abilities] | None
+    ) -> Steering | None:
+        known, now = self._steering, Steering.of(routes, abilities)
+        if not (known and now and known.routes is routes and known.abilities == now.abilities):
+            self._steering = now
+        return self._steering
+
     def _routes_of(self, topology: Topology, undrained: Topology | None) -> Routes:
         known = self._routes
         graph = known.graph.updated(topology) if known else Graph(topology)
         if known is None or graph is not known.graph or undrained is not known.undrained:
             known = self._routes = Routes(graph, undrained)
         return known
+
+
+def _route_within_abilities(
+    flows: Flows, steering: Steering, previous: Plan | None, effort: Effort
+) -> Routed:
+    routes = steering.routes
+    if needs_start(flows, steering, previous):
+        start = Start(*_choose(flows, routes, previous, None, False, effort))
+    else:
+        start = Start(Draft.blank(flows, path_width(flows, routes)))
+    return choose_pins(flows, steering, start, previous, effort)
+
+
+def _granted(routed: Routed, source_port: Ints) -> Grant:
+    flows, spread = routed.draft.flows, routed.spread
+    paths = flows.end_to_end(routed.draft.paths)
+    current = report.paths_until_bound(routed.draft, source_port)
+    if spread is None:
+        return grant(flows, paths, routed.load, current=current)
+
+    def certain(paths: Ints) -> Ints:
+        return np.where(spread.expected[paths], NONE, paths)
+
+    uncertain = (certain(paths) != paths).any(axis=1) if spread.expected.any() else None
+    current = None if current is None else certain(current)
+    return grant(flows, certain(paths), routed.load, uncertain, current, spread.overloaded)
 
 
 def _same_work(
@@ -199,10 +241,7 @@ def _capacity_came_back(draft: Draft, previous: Plan, bound: Bound) -> bool:
 
 def _squeezed(draft: Draft, previous: Plan) -> Bools:
     """The rows on links that lost capacity, and so are now worse than any of their tier was."""
-    names, tier = draft.flows.graph.link_tiers
-    worst = {each.tier: each.max_load for each in previous.summary.tiers}
-    before = np.array([max(worst.get(name, np.inf), 1.0) for name in names])
-    is_worse = draft.tolerated() > before[tier] + SLACK
+    is_worse = draft.tolerated() > worst_before(draft.flows.graph, previous) + SLACK
     return np.asarray((is_worse[draft.home] & (draft.home != NONE)).any(axis=1))
 
 
@@ -211,23 +250,3 @@ def _with_whole_paths(draft: Draft) -> Draft:
     lacking = (draft.flows.part != NONE) & (draft.whole[:, 0] == NONE)
     first_part = np.arange(len(lacking)) - np.maximum(draft.flows.part, 0)
     return replace(draft, whole=np.where(lacking[:, None], draft.paths[first_part], draft.whole))
-
-
-def _within_rule_budgets(draft: Draft, routes: Routes) -> tuple[Draft, Bools]:
-    """Leave to ECMP the pairs that there are no rules for: the newest, then the smallest."""
-    flows = draft.flows
-    matches, rows = draft.matches()
-    size = np.bincount(flows.pair, flows.demand)[flows.pair[rows]]
-    order = np.lexsort((-size, draft.home[rows, 0] == NONE, matches.whole != NONE))
-    lacking = flows.pair[rows[~fitting(routes, matches, np.argsort(order))]]
-    if not len(lacking):
-        return draft, np.ones(len(flows), bool)
-    if (split := np.isin(flows.pair, lacking) & (flows.part != NONE)).any():
-        return _within_rule_budgets(draft.rejoined(split), routes)
-
-    pinned = ~np.isin(flows.pair, lacking)
-    _, first, pair = np.unique(flows.pair[~pinned], return_index=True, return_inverse=True)
-    src, dst = flows.src[~pinned][first], flows.dst[~pinned][first]
-    paths = draft.paths.copy()
-    paths[~pinned] = routes.ecmp_arcs(src, dst, 0, paths.shape[1])[pair]
-    return replace(draft, paths=paths), pinned

@@ -10,7 +10,7 @@ from aidc.fields import Port
 from aidc.job import MAX_QUEUE_PAIRS
 from aidc.plan import Plan
 from aidc_te.arrays import NONE
-from aidc_te.flows import Ints
+from aidc_te.flows import Floats, Ints
 from aidc_te.graph import FALLS, RISES, Bools, Graph
 from aidc_te.planning.demand import Flows
 from aidc_te.planning.draft import Draft
@@ -41,7 +41,7 @@ def resumed(blank: Draft, previous: Plan, splittable: Ints, kept: Draft | None) 
         key = _key(flows.graph, kept.flows.src, kept.flows.dst, kept.flows.part)
         earlier = _in_order(key, kept.paths, kept.whole)
     else:
-        earlier = _earlier(flows.graph, previous, width)
+        earlier = _earlier(flows.graph, previous, width, also_unpinned=bool(flows.steering))
     was_split = earlier.find(_key(flows.graph, flows.src, flows.dst, np.zeros_like(flows.src)))
     parts = np.where(was_split != NONE, splittable, 1)
     draft = blank.split(parts) if (parts > 1).any() else blank
@@ -53,7 +53,7 @@ def resumed(blank: Draft, previous: Plan, splittable: Ints, kept: Draft | None) 
     whole = np.where((first_part != NONE)[:, None], earlier.whole[first_part], NONE)
     home = np.where(((found == NONE) & (flows.part == NONE))[:, None], whole, home)
     has_home = home[:, 0] != NONE
-    return Draft(flows, home, draft.loose & ~has_home, whole, home, _unchanged(flows, previous))
+    return Draft(flows, home, draft.loose & ~has_home, whole, home, unchanged(flows, previous))
 
 
 def unsettled(previous: Plan) -> Plan:
@@ -81,7 +81,7 @@ def carried_over(draft: Draft, graph: Graph) -> Draft:
     return Draft(flows, home, loose, surviving(draft.whole), home, np.ones(len(flows), bool))
 
 
-def _unchanged(flows: Flows, previous: Plan) -> Bools:
+def unchanged(flows: Flows, previous: Plan) -> Bools:
     """The rows of the jobs that send as much as they did."""
     before: dict[str, int] = defaultdict(int)
     for flow in previous.flows:
@@ -91,13 +91,22 @@ def _unchanged(flows: Flows, previous: Plan) -> Bools:
     return np.asarray(same[flows.job])
 
 
+def worst_before(graph: Graph, previous: Plan) -> Floats:
+    """For each arc, the highest load that its tier had, and at least 1."""
+    names, tier = graph.link_tiers
+    worst = {each.tier: each.max_load for each in previous.summary.tiers}
+    return np.array([max(worst.get(name, np.inf), 1.0) for name in names])[tier]
+
+
 def _key(graph: Graph, src: Ints, dst: Ints, part: Ints) -> Ints:
     return (src * len(graph.nic_arc) + dst) * (MAX_QUEUE_PAIRS + 1) + part + 1
 
 
-def _earlier(graph: Graph, previous: Plan, width: int) -> _Earlier:
+def _earlier(graph: Graph, previous: Plan, width: int, also_unpinned: bool) -> _Earlier:
     flows = [
-        flow for flow in previous.flows if flow.pinned and (flow.queue_pair or 0) < MAX_QUEUE_PAIRS
+        flow
+        for flow in previous.flows
+        if (flow.pinned or also_unpinned) and (flow.queue_pair or 0) < MAX_QUEUE_PAIRS
     ]
     nic = np.full(len(graph.ports) + 1, NONE)
     nic[graph.nic_arc] = np.arange(len(graph.nic_arc))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import repeat
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,12 +11,41 @@ from aidc.plan import PlannedFlow, Summary, TierLoad
 from aidc_te.arrays import NONE
 from aidc_te.flows import Floats, Ints
 from aidc_te.graph import Bools
+from aidc_te.load import Usage
 from aidc_te.planning.bounds import Bound
 from aidc_te.planning.draft import Draft
 from aidc_te.planning.paths.splitting import source_ports
 from aidc_te.planning.rates import Grant
 
 _TOLERANCE = 1e-6
+
+
+class Spread(NamedTuple):
+    """What follows from switches that spread flows over their own next hops."""
+
+    unsteered: Bools
+    pinned_ports: Any
+    """For each row, a tuple of ports or None."""
+    expected: Bools
+    """The arcs that a flow may or may not take."""
+    overloaded: Usage | None
+    """The flows' shares on those of them that are overloaded."""
+    load_until_bound: Floats
+
+
+class Routed(NamedTuple):
+    """Every flow has its way, and only rates are left to decide."""
+
+    draft: Draft
+    bound: Bound
+    pinned: Bools
+    load: Floats
+    spread: Spread | None = None
+
+
+def expected_links(routed: Routed) -> tuple[Port, ...]:
+    arcs = np.flatnonzero(routed.spread.expected).tolist() if routed.spread else []
+    return tuple(routed.draft.flows.graph.ports[arc] for arc in arcs)
 
 
 def bound_ports(draft: Draft) -> Ints:
@@ -44,7 +73,7 @@ def paths_until_bound(draft: Draft, source_port: Ints) -> Ints | None:
 
 
 def planned_flows(
-    draft: Draft, grant: Grant, pinned: Bools, source_port: Ints
+    draft: Draft, grant: Grant, pinned: Bools, source_port: Ints, pinned_ports: Any
 ) -> tuple[PlannedFlow, ...]:
     flows, nic_arc = draft.flows, draft.flows.graph.nic_arc
     ports = np.array(flows.graph.ports, object)
@@ -52,7 +81,7 @@ def planned_flows(
     whole_paths: Any = repeat(None)
     if split.any():
         whole_paths = np.full(len(flows), None)
-        whole_paths[split] = _port_tuples(ports, flows.end_to_end(draft.whole)[split])
+        whole_paths[split] = port_tuples(ports, flows.end_to_end(draft.whole)[split])
     return tuple(
         map(
             PlannedFlow,
@@ -62,12 +91,13 @@ def planned_flows(
             ports[nic_arc[flows.dst]].tolist(),
             flows.bytes.tolist(),
             grant.rate.tolist(),
-            _port_tuples(ports, flows.end_to_end(draft.paths)).tolist(),
+            port_tuples(ports, flows.end_to_end(draft.paths)).tolist(),
             _or_none(grant.ceiling, grant.ceiling > 0),
             _or_none(flows.part, split),
             _or_none(source_port, source_port != NONE),
             pinned.tolist(),
             whole_paths,
+            repeat(None) if pinned_ports is None else pinned_ports,
         )
     )
 
@@ -80,7 +110,7 @@ def _or_none(values: Ints | Floats, given: Bools) -> Any:
     return np.where(given, values.astype(object), np.array(None)) if given.any() else repeat(None)
 
 
-def _port_tuples(ports: Any, paths: Ints) -> Any:
+def port_tuples(ports: Any, paths: Ints) -> Any:
     """An array of tuples of ports, built a length at a time."""
     found = np.empty(len(paths), object)
     length = (paths != NONE).sum(axis=1)
@@ -91,9 +121,12 @@ def _port_tuples(ports: Any, paths: Ints) -> Any:
     return found
 
 
-def summary(draft: Draft, load: Floats, bound: Bound, pinned: Bools, source_port: Ints) -> Summary:
+def summary(routed: Routed, source_port: Ints) -> Summary:
+    draft, bound, pinned, load, spread = routed
     max_load = until_bound = float(load.max(initial=0))
-    if (paths := paths_until_bound(draft, source_port)) is not None:
+    if spread:
+        until_bound = float(spread.load_until_bound.max())
+    elif (paths := paths_until_bound(draft, source_port)) is not None:
         until_bound = float(draft.flows.loads(paths).max())
     at_bound = max_load <= bound.value * (1 + _TOLERANCE)
     return Summary(
@@ -105,11 +138,13 @@ def summary(draft: Draft, load: Floats, bound: Bound, pinned: Bools, source_port
         unpinned_flows=int((~pinned).sum()),
         gap=0.0 if at_bound else max_load / bound.value - 1,
         cut=bound.cut,
-        tiers=_tier_loads(draft, load, bound),
+        tiers=_tier_loads(routed),
+        unsteered_flows=int(spread.unsteered.sum()) if spread else 0,
     )
 
 
-def _tier_loads(draft: Draft, load: Floats, bound: Bound) -> tuple[TierLoad, ...]:
+def _tier_loads(routed: Routed) -> tuple[TierLoad, ...]:
+    draft, bound, _, load, spread = routed
     graph, tiers = draft.flows.graph, []
     names, tier = graph.link_tiers
     for index, name in enumerate(names):
@@ -118,7 +153,8 @@ def _tier_loads(draft: Draft, load: Floats, bound: Bound) -> tuple[TierLoad, ...
             mean = np.average(load[arcs], weights=graph.capacity[arcs])
             figures = load[busiest], mean, min(bound.by_tier[index], load[busiest])
             worst, usual, least = map(_tidy, figures)
-            tiers.append(TierLoad(name, worst, usual, least, graph.ports[busiest]))
+            expected = int(spread.expected[arcs].sum()) if spread else 0
+            tiers.append(TierLoad(name, worst, usual, least, graph.ports[busiest], expected))
     return tuple(tiers)
 
 

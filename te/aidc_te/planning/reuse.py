@@ -1,6 +1,6 @@
 """Making objects is most of a small replan's time, so a plan keeps those that did not change."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,8 @@ class Columns(NamedTuple):
     granted: Grant
     pinned: Bools
     source_port: Ints
+    pinned_ports: Any
+    """An array of tuples, or None if no switch is limited."""
 
     def take(self, rows: Ints) -> "Columns":
         return Columns(
@@ -28,6 +30,7 @@ class Columns(NamedTuple):
             Grant(self.granted.rate[rows], self.granted.ceiling[rows], ()),
             self.pinned[rows],
             self.source_port[rows],
+            None if self.pinned_ports is None else self.pinned_ports[rows],
         )
 
 
@@ -35,7 +38,8 @@ def patched_flows(
     new: Columns, old: Columns, old_flows: tuple[PlannedFlow, ...]
 ) -> tuple[PlannedFlow, ...]:
     """As `report.planned_flows`, but where a flow equals one of `old_flows`, it is that one."""
-    if old.draft.flows.graph.ports is not new.draft.flows.graph.ports:
+    is_alike = (old.pinned_ports is None) == (new.pinned_ports is None)
+    if not is_alike or old.draft.flows.graph.ports is not new.draft.flows.graph.ports:
         return report.planned_flows(*new)
     origin = _counterparts(new.draft.flows, old.draft.flows)
     is_same = origin != NONE
@@ -69,7 +73,8 @@ def _slot_keys(flows: Flows) -> list[tuple[str, str]]:
 def _compared(columns: Columns) -> tuple[np.ndarray, ...]:
     flows, granted = columns.draft.flows, columns.granted
     own = granted.rate, granted.ceiling, columns.pinned, columns.source_port
-    return flows.src, flows.dst, flows.part, flows.bytes, *own
+    pins = () if columns.pinned_ports is None else (columns.pinned_ports,)
+    return flows.src, flows.dst, flows.part, flows.bytes, *own, *pins
 
 
 def _padded(paths: Ints, width: int) -> Ints:

@@ -1,12 +1,16 @@
 """The best of many cuts, and what it says in words."""
 
+from dataclasses import replace
+from functools import cached_property
+
 import numpy as np
 
 from aidc.plan import Cut
 from aidc.units import RATE
-from aidc_te.arrays import highest, lowest
+from aidc_te.arrays import highest, lowest, numbered, sums
 from aidc_te.flows import Floats, Ints
-from aidc_te.load import SLACK
+from aidc_te.graph import Bools
+from aidc_te.load import SLACK, Crossings
 from aidc_te.planning.bounds.cuts import (
     Cuts,
     border_cuts,
@@ -16,14 +20,18 @@ from aidc_te.planning.bounds.cuts import (
     partitions,
 )
 from aidc_te.planning.bounds.packing import Forced, Pieces, forced_load
-from aidc_te.planning.demand import Flows
+from aidc_te.planning.demand import Flows, grouped
 from aidc_te.planning.effort import Effort
+from aidc_te.steering import Steering
 
 
 class Bound:
-    """No choice of legal paths has a max_load below `value`, if each flow is in `parts` pieces."""
+    """No choice of legal paths has a max_load below `value`, if each flow is in `parts` pieces.
 
-    def __init__(self, flows: Flows, parts: Ints) -> None:
+    It allows for the switches' abilities. `divisible` has the flows that a switch may spread.
+    """
+
+    def __init__(self, flows: Flows, parts: Ints, divisible: Bools | None = None) -> None:
         graph = flows.graph
         self.value = 0.0
         self.cut: Cut | None = None
@@ -31,6 +39,7 @@ class Bound:
         """For each arc, the highest load forced by a cut that holds it; at least 1."""
         self.by_tier: Floats = np.zeros(len(graph.link_tiers[0]))
         self._flows, self._pieces = flows, Pieces.of(flows, parts)
+        self._divisible = np.zeros(len(flows), bool) if divisible is None else divisible
         self._partitions = list(partitions(graph))
         self._add(nic_cuts(flows))
         for partition in self._partitions:
@@ -56,8 +65,48 @@ class Bound:
             self.value = value
             self.cut = Cut(f"a search of all paths by CP-SAT proves that none is below {value:.4g}")
 
+    def forced_by_routing(self, load: Floats) -> None:
+        """Take in the load that switches put on each arc by routes that no pin can change."""
+        graph = self._flows.graph
+        load = np.where(graph.live, load, 0.0)
+        np.maximum.at(self.by_tier, graph.link_tiers[1], load)
+        if load.max() > self.value + SLACK:
+            arc = int(load.argmax())
+            self.value, capacity = float(load[arc]), float(graph.capacity[arc])
+            words = (
+                f"routes that no pin can change put {RATE.format(self.value * capacity)} on"
+                f" {graph.ports[arc]}, which carries {RATE.format(capacity)}"
+            )
+            self.cut = Cut(words, (graph.ports[arc],), self.value * capacity, capacity)
+
+    def _as_steered(self, cuts: Cuts, steering: Steering) -> tuple[Flows, Pieces, Cuts]:
+        """The flows that cross the cuts, with those joined that must take the same link of one.
+
+        If all links of a cut leave one switch that matches by destination, then all that goes to
+        one NIC takes one of them, however it came there.
+        """
+        flows, graph = self._flows, self._flows.graph
+        tail = highest(cuts.arc_cut, graph.tail[cuts.arc], cuts.count)
+        by_destination = np.isin(tail, np.flatnonzero(steering.by_destination))
+        by_destination &= tail == lowest(cuts.arc_cut, graph.tail[cuts.arc], cuts.count)
+        row, cut, _ = Crossings.of(cuts.crossed)
+        together = np.where(by_destination[cut], flows.dst[row], self._inseparable[row])
+        place = numbered(cut * len(flows.slot_job) + flows.slot[row])[1]
+        first, piece = grouped(place * (together.max(initial=0) + 1) + together)
+        joined = replace(flows.take(row[first]), demand=sums(piece, flows.demand[row], len(first)))
+        divisible = self._divisible[row[first]] & ~by_destination[cut[first]]
+        pieces = Pieces.of(joined, self._pieces.number[row[first]], divisible)
+        return joined, pieces, replace(cuts, crossed=cut[first, None])
+
+    @cached_property
+    def _inseparable(self) -> Ints:
+        return numbered(self._flows.inseparable())[1]
+
     def _add(self, cuts: Cuts) -> None:
-        forced = forced_load(self._flows, self._pieces, cuts)
+        if steering := self._flows.steering:
+            forced = forced_load(*self._as_steered(cuts, steering))
+        else:
+            forced = forced_load(self._flows, self._pieces, cuts)
         np.maximum.at(self.floor, cuts.arc, forced.load[cuts.arc_cut])
         tier = self._flows.graph.link_tiers[1][cuts.arc]
         top = highest(cuts.arc_cut, tier, cuts.count)

@@ -124,25 +124,37 @@ class _Network:
         graph, count = flows.graph, flows.graph.switches
         self.flows, self.arcs = flows, np.flatnonzero(graph.live & graph.inner)
         layer = (1 - graph.climb[self.arcs]) * count
+        if flows.steering and not flows.steering.next_hops.are_legal:
+            layer[:] = 0  # A routing protocol may go down and up again.
         self.tail, self.head = layer + graph.tail[self.arcs], layer + graph.head[self.arcs]
         self.starts, self.ends = flows.src_switch, flows.dst_switch + 2 * count
-        self.capacity = graph.capacity[self.arcs]
 
     def narrowest(self, rows: Bools, where: str) -> Iterator[Cuts]:
         if not rows.any():
             return
-        demand = self._heaviest_phases(rows)
+        demand, is_open = self._heaviest_phases(rows), self._open_to(rows)
+        capacity = self.flows.graph.capacity[self.arcs] * is_open
         # Offer more than can pass, then just more than the last cut passes: Newton's method.
-        scale = self.capacity.sum() / demand.sum() * 4
+        scale = capacity.sum() / demand.sum() * 4
         for _ in range(4):
-            near = self._source_side(demand * scale)
-            cut = near[self.tail] & ~near[self.head]
-            crosses = near[self.starts] & ~near[self.ends]
-            if not demand[crosses].any():
+            near = self._source_side(capacity, demand * scale)
+            cut = near[self.tail] & ~near[self.head] & is_open
+            crosses = near[self.starts] & ~near[self.ends] & (rows | is_open.all())
+            if not (demand[crosses].any() and cut.any()):
                 return
             arcs, crossed = self.arcs[cut], np.where(crosses, 0, NONE)[:, None]
             yield Cuts(1, crossed, arcs, np.zeros_like(arcs), lambda _: where)
-            scale = self.capacity[cut].sum() / demand[crosses].sum() * 0.999
+            scale = capacity[cut].sum() / demand[crosses].sum() * 0.999
+
+    def _open_to(self, rows: Bools) -> Bools:
+        """The arcs, less the ways across that are no use to flows which keep to shortest paths."""
+        flows, graph, is_open = self.flows, self.flows.graph, np.ones(len(self.arcs), bool)
+        if flows.steering and flows.steering.limits(flows.src[rows], flows.dst[rows]).all():
+            nics = flows.dst[rows][grouped(flows.dst_switch[rows])[0]]
+            across = graph.climb[self.arcs] == 0
+            leads = flows.steering.routes.shortest.leads(self.arcs[across, None], nics)
+            is_open[across] = leads.any(axis=1)
+        return is_open
 
     def _heaviest_phases(self, rows: Bools) -> Floats:
         flows, demand = self.flows, np.zeros(len(rows))
@@ -150,15 +162,15 @@ class _Network:
         demand[heaviest] = flows.demand[heaviest]
         return demand
 
-    def _source_side(self, supply: Floats) -> Bools:
+    def _source_side(self, capacities: Floats, supply: Floats) -> Bools:
         count = self.flows.graph.switches
         nodes, source, sink = np.arange(3 * count), 3 * count, 3 * count + 1
-        unit = (self.capacity.sum() + supply.sum()) / 2**40
+        unit = (capacities.sum() + supply.sum()) / 2**40
         turns = nodes[: 2 * count]
         solver = SimpleMaxFlow()
         solver.add_arcs_with_capacity(turns, turns + count, np.full(len(turns), 2**44))
         for tail, head, capacity in (
-            (self.tail, self.head, self.capacity),
+            (self.tail, self.head, capacities),
             (np.full(len(nodes), source), nodes, sums(self.starts, supply, len(nodes))),
             (nodes, np.full(len(nodes), sink), sums(self.ends, supply, len(nodes))),
         ):

@@ -14,6 +14,7 @@ import numpy as np
 
 from aidc_te.arrays import highest, lowest, sums
 from aidc_te.flows import Floats, Ints
+from aidc_te.graph import Bools
 from aidc_te.load import Usage
 from aidc_te.planning.bounds.cuts import Cuts
 from aidc_te.planning.demand import Flows
@@ -31,11 +32,14 @@ class Pieces(NamedTuple):
     sizes_to_try: list[float]
 
     @classmethod
-    def of(cls, flows: Flows, count: Ints) -> "Pieces":
+    def of(cls, flows: Flows, count: Ints, divisible: Bools | None = None) -> "Pieces":
+        """A flow that is `divisible` may be spread in any shares, so it fills no place."""
         size = flows.demand * (flows.bytes // count / flows.bytes)
+        if divisible is not None:
+            size[divisible] = 0.0
         sizes, index = np.unique(size, return_inverse=True)
         weightiest = np.argsort(-np.bincount(index, flows.demand), kind="stable")[:_MOST_SIZES]
-        return cls(count, size, sorted({*sizes[weightiest].tolist(), *sizes[-1:].tolist()}))
+        return cls(count, size, sorted({*sizes[weightiest].tolist(), *sizes[-1:].tolist()} - {0.0}))
 
 
 class Forced(NamedTuple):

@@ -11,7 +11,7 @@ from aidc_te.arrays import NONE, highest
 from aidc_te.flows import Floats, Ints
 from aidc_te.graph import Bools
 from aidc_te.load import SLACK
-from aidc_te.planning.paths.repair import Repair
+from aidc_te.planning.paths.negotiation import Negotiation
 
 _GRID = 720_720
 """Divisible by every number up to 16, so that common shares of a link are whole on it."""
@@ -22,7 +22,7 @@ _SMOOTHING_PASSES = 2
 _LEAST_GAIN = 0.004
 
 
-def balance(repair: Repair, floor: Floats, tolerated: Floats, distance: Ints) -> None:
+def balance(repair: Negotiation, floor: Floats, tolerated: Floats, distance: Ints) -> None:
     """`floor` is the load that cuts force near each arc. No arc need go below `tolerated`.
 
     Units with a home leave it only to lower a tier's worst link, and return if they can.
@@ -47,7 +47,7 @@ def balance(repair: Repair, floor: Floats, tolerated: Floats, distance: Ints) ->
     smooth(repair, cap, tolerated, distance)
 
 
-def smooth(repair: Repair, cap: Floats, tolerated: Floats, distance: Ints) -> None:
+def smooth(repair: Negotiation, cap: Floats, tolerated: Floats, distance: Ints) -> None:
     """Even out the overloads and undo needless detours, moving no unit that has a home."""
     repair.movable[:] = repair.home[:, 0] == NONE
     for _ in range(_SMOOTHING_PASSES):
@@ -58,7 +58,7 @@ def smooth(repair: Repair, cap: Floats, tolerated: Floats, distance: Ints) -> No
     repair.movable[:] = True
 
 
-def _lower(repair: Repair, arcs: Bools, bound: float, tolerated: Floats, cap: Floats) -> None:
+def _lower(repair: Negotiation, arcs: Bools, bound: float, tolerated: Floats, cap: Floats) -> None:
     """Lower the worst of these arcs towards the bound, and tighten `cap` to the result.
 
     A target that is reached costs little and one that is missed costs much, so go down by halves,
@@ -84,7 +84,7 @@ def _lower(repair: Repair, arcs: Bools, bound: float, tolerated: Floats, cap: Fl
     cap[arcs] = np.minimum(cap, np.maximum(peak(), tolerated))[arcs]
 
 
-def _reach(repair: Repair, limit: Floats, cap: Floats, arcs: Bools, patience: float) -> bool:
+def _reach(repair: Negotiation, limit: Floats, cap: Floats, arcs: Bools, patience: float) -> bool:
     homeless = repair.home[:, 0] == NONE
     if homeless.all():
         return repair.negotiate(limit, cap, arcs, patience)
@@ -102,17 +102,19 @@ def _reach(repair: Repair, limit: Floats, cap: Floats, arcs: Bools, patience: fl
     return False
 
 
-def _patience(repair: Repair) -> float:
+def _patience(repair: Negotiation) -> float:
     """The arcs to try without a gain before giving up."""
     units = int((repair.movable & (repair.paths[:, 0] != NONE)).sum())
     most = _PATIENCE_IN_A_HURRY if repair.effort.is_urgent else _MOST_PATIENCE
     return min(40.0 * units * (units + 10), most)
 
 
-def _step(repair: Repair) -> float:
+def _step(repair: Negotiation) -> float:
     """Every load is a multiple of this."""
+    if repair.is_fractional:
+        return 1 / _GRID
     graph = repair.flows.graph
-    demands = np.unique(repair.units.entry_demand)[:1000]
+    demands = np.unique(repair.demands)[:1000]
     shares = demands[:, None] / np.unique(graph.capacity[graph.inner])[:1000]
     # In Python's integers, since a flow may be 2**63 times as fast as a link that it crosses.
     return max(math.gcd(*map(int, np.unique(np.rint(shares * _GRID)))), 1) / _GRID

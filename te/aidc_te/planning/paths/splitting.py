@@ -45,6 +45,8 @@ def possible_parts(flows: Flows) -> Ints:
     parts = np.array([_told_apart(job) for job in flows.jobs], np.int64)[flows.job]
     if (parts == 1).all():
         return parts
+    if flows.steering:
+        parts[flows.steering.limits(flows.src, flows.dst)] = 1
     nic = flows.graph.topology.nic_index
     alike = [
         nic[src] * len(nic) + nic[dst]

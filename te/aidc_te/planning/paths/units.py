@@ -32,12 +32,15 @@ class Units:
 def units_of(flows: Flows) -> Units:
     """A unit for each match, except at a switch that could not hold a rule for each.
 
-    There, all that a job sends to one NIC goes one way, so that one merged rule covers it.
+    There, all that a job sends to one NIC goes one way, so that one merged rule covers it. It does
+    so too from a switch that matches by destination only.
     """
     graph, start = flows.graph, flows.src_switch
     row, of_row = flows.matches()
     leaving = start != flows.dst_switch
     crowded = np.bincount(start[row][leaving[row]], minlength=graph.switches) > graph.rule_budget
+    if flows.steering:
+        crowded |= flows.steering.by_destination
     bundle = crowded[start] & leaving & (flows.part < 0)
     if bundle.any():
         key = len(row) + start * len(graph.nic_arc) + flows.dst

@@ -8,7 +8,7 @@ rounds are as many as the longest chain of bottlenecks, not as the links.
 
 import numpy as np
 
-from aidc_te.arrays import highest, lowest, sums
+from aidc_te.arrays import highest, lowest
 from aidc_te.flows import Floats, Ints
 from aidc_te.graph import Bools
 from aidc_te.load import Usage
@@ -39,17 +39,18 @@ def _fill(
     rising: Bools,
     tie: Ints,
 ) -> Floats:
-    row, cell, cells = usage.row, usage.cell, len(usage.cell_arc)
-    settled = np.zeros(cells)
+    entry, row = np.arange(len(usage.row)), usage.row
+    settled = np.zeros(len(usage.cell_arc))
     rounds = 0
     while rising.any():
         tolerance = 1e-9 if rounds < _EXACT_ROUNDS else _LATE_TOLERANCE
         rounds += 1
         stays = rising[row]
-        settled += sums(cell[~stays], rate[row[~stays]], cells)
-        row, cell = row[stays], cell[stays]
-        level, tight = _levels(usage, capacity, settled, sums(cell, speed[row], cells))
+        settled += usage.by_cell(rate[row[~stays]], entry[~stays])
+        entry, row = entry[stays], row[stays]
+        level, tight = _levels(usage, capacity, settled, usage.by_cell(speed[row], entry))
 
+        cell = usage.cell[entry]
         arc = usage.cell_arc[cell]
         reach = np.minimum(lowest(row, level[arc], len(rate)), demand / speed)
         stops = reach >= demand / speed * (1 - 1e-12)

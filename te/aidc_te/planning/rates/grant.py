@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from aidc.plan import Shortfall
-from aidc_te.arrays import NONE, highest, sums
+from aidc_te.arrays import NONE, highest, numbered, sums
 from aidc_te.flows import Floats, Ints
 from aidc_te.graph import Bools
-from aidc_te.load import SLACK, Usage
+from aidc_te.load import SLACK, Crossings, Usage
 from aidc_te.planning.demand import Flows, grouped
 from aidc_te.planning.rates.ceilings import ceilings, rates_that_fit
 from aidc_te.planning.rates.far_links import FarLinks
@@ -35,29 +35,32 @@ def grant(
     load: Floats,
     uncertain: Bools | None = None,
     current: Ints | None = None,
+    spread: Usage | None = None,
 ) -> Grant:
     """`paths` run from NIC to NIC, and give that `load`. For `uncertain`, see `FarLinks`.
 
     `current` has the paths that packets take until all queue pairs are bound, if they differ.
+    Both leave out the links that flows may or may not take. `spread` has the overloaded ones.
     """
     layouts = [paths] if current is None else [paths, current]
-    floor, shortfalls = minimums(flows, paths)
-    rate = _fair_rates(flows, paths, load, flows.demand, floor, np.arange(len(flows)))
+    floor, shortfalls = minimums(flows, paths, None, spread)
+    rate = _fair_rates(flows, paths, spread, load, flows.demand, floor, np.arange(len(flows)))
     if not any((flows.graph.long[each] & (each != NONE)).any() for each in layouts):
         return Grant(rate, np.zeros(len(flows)), shortfalls)
 
     far = FarLinks(flows, *layouts, uncertain=uncertain)
     if floor.any() and far.overfilled(floor).any():
-        floor, shortfalls = minimums(flows, paths, FarLinks(flows, paths, uncertain=uncertain))
-        rate = _fair_rates(flows, paths, load, flows.demand, floor, np.arange(len(flows)))
-    rate = _with_room_for_ceilings(flows, paths, far, rate, floor)
+        planned = FarLinks(flows, paths, uncertain=uncertain)
+        floor, shortfalls = minimums(flows, paths, planned, spread)
+        rate = _fair_rates(flows, paths, spread, load, flows.demand, floor, np.arange(len(flows)))
+    rate = _with_room_for_ceilings(flows, paths, spread, far, rate, floor)
     ceiling = ceilings(far, rate)
     check(far, rate, ceiling)
     return Grant(rate, ceiling, shortfalls)
 
 
 def _with_room_for_ceilings(
-    flows: Flows, paths: Ints, far: FarLinks, rate: Floats, floor: Floats
+    flows: Flows, paths: Ints, spread: Usage | None, far: FarLinks, rate: Floats, floor: Floats
 ) -> Floats:
     """Share the links out again until every far link holds the least ceilings for the rates.
 
@@ -78,25 +81,26 @@ def _with_room_for_ceilings(
         demand = np.where(levelled, heaviest, flows.demand)
         load = flows.usage(paths).total(demand) / flows.graph.capacity
         tie = np.where(levelled, far.first_use[far.use], np.arange(len(flows)))
-        rate = _fair_rates(flows, paths, load, demand, np.minimum(floor, most), tie, most)
+        rate = _fair_rates(flows, paths, spread, load, demand, np.minimum(floor, most), tie, most)
     return rate
 
 
 def _fair_rates(
     flows: Flows,
     paths: Ints,
+    spread: Usage | None,
     load: Floats,
     demand: Floats,
     floor: Floats,
     tie: Ints,
     most: Floats | float = np.inf,
 ) -> Floats:
-    contended = (load > 1 + SLACK)[paths] & (paths != NONE)
-    rows = np.flatnonzero(contended.any(axis=1))
-    arcs, index = np.unique(paths[contended], return_inverse=True)
-    crossed = np.full(paths.shape, NONE)
-    crossed[contended] = index
-    usage = Usage(crossed[rows], flows.slot[rows], flows.slot_job, len(arcs))
+    row, arc, share = Crossings.of(np.where((load > 1 + SLACK)[paths], paths, NONE))
+    if spread and spread.share is not None:
+        share = np.append(np.ones(len(row)), spread.share)
+        row, arc = np.append(row, spread.row), np.append(arc, spread.arc)
+    (rows, row), (arcs, arc) = numbered(row), numbered(arc)
+    usage = Usage(Crossings(row, arc, share), flows.slot[rows], flows.slot_job, len(arcs))
     capacity = flows.graph.capacity[arcs]
     speed = demand[rows] * _job_speeds(flows, usage, demand[rows], capacity)[flows.job[rows]]
     rate = np.minimum(demand, most)

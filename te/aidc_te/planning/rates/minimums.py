@@ -3,18 +3,20 @@
 import numpy as np
 
 from aidc.plan import Shortfall
-from aidc_te.arrays import highest
+from aidc_te.arrays import highest, sums
 from aidc_te.flows import Floats, Ints
+from aidc_te.load import Usage
 from aidc_te.planning.demand import Flows, grouped
 from aidc_te.planning.rates.far_links import FarLinks
 
 
 def minimums(
-    flows: Flows, paths: Ints, far: FarLinks | None = None
+    flows: Flows, paths: Ints, far: FarLinks | None = None, spread: Usage | None = None
 ) -> tuple[Floats, tuple[Shortfall, ...]]:
     """Each flow's guaranteed rate. Jobs are admitted in order, each wholly or not at all.
 
-    With `far`, the ceilings that the guarantees call for must fit the far links too.
+    With `far`, the ceilings that the guarantees call for must fit the far links too. For `spread`,
+    see `grant`.
     """
     graph, floor, shortfalls = flows.graph, np.zeros(len(flows)), []
     left = graph.capacity.copy()
@@ -35,6 +37,8 @@ def minimums(
         largest = highest(own.slot[first], np.bincount(flow, own.demand), len(own.slot_job))
         wanted = job.min_rate * own.demand / largest[own.slot]
         needed = own.usage(paths[rows]).total(wanted)
+        if spread:
+            needed += spread.total(sums(rows, wanted, len(flows)))
         lack, guaranteed = shortfall(job.name, needed, left), np.minimum(wanted, own.demand)
         if far and not lack:
             taken, with_job = far.carried(floor), floor.copy()
