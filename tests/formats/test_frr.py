@@ -3,6 +3,7 @@ import os
 import re
 import subprocess
 import sys
+from dataclasses import replace
 from ipaddress import IPv4Network
 
 import pytest
@@ -14,7 +15,7 @@ from aidc.topology import node_of
 from aidc_controller.southbound.exports.frr import FrrExport
 from aidc_controller.southbound.exports.sonic import SonicExport
 from tests.support import frr_lab
-from tests.support.cases import flows_job, leaf_spine
+from tests.support.cases import NARROW, SPLIT, flows_job, leaf_spine
 from tests.support.static_exports import ACROSS, plan_for, routed_fabric, routed_topology
 
 FABRIC = """\
@@ -139,6 +140,23 @@ def test_a_missing_address_is_never_invented(link, message):
     export = FrrExport(routed_topology(data))
     with pytest.raises(AidcError, match=message):
         export.files(plan_for(export, ACROSS))
+
+
+def test_a_switch_with_no_driver_gets_no_file():
+    data = routed_fabric()
+    data["nodes"][0]["driver"] = "none"
+    export = FrrExport(routed_topology(data))
+    plan = plan_for(export, ACROSS)
+    assert "a-l0" not in export.files(plan)
+    assert plan.summary.unsteered_flows == 4
+    assert export.notes == ["no pins for a-l0, whose driver is none"]
+
+
+def test_a_pair_gets_one_rule_because_frr_cannot_match_source_ports():
+    export = FrrExport(NARROW)
+    plan = plan_for(export, replace(SPLIT, source_ports=(50001, 50002)))
+    assert [flow.queue_pair for flow in plan.flows] == [None] * 3
+    assert export.files(plan)["a-l0"].count("pbr-map") == 3
 
 
 def test_the_plan_keeps_to_the_rules_that_frr_holds():
