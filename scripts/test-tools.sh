@@ -24,13 +24,21 @@ if ! command -v grpcurl >/dev/null && [ ! -d .tools/grpcurl ] && command -v micr
     echo "Installing grpcurl from conda-forge into .tools/"
     micromamba create --yes --quiet --prefix "$PWD/.tools/grpcurl" --channel conda-forge grpcurl
 fi
-# Installing Debian's package would start a Prometheus server, so it is only unpacked.
-if ! command -v promtool >/dev/null && [ ! -x .tools/bin/promtool ] && command -v apt-get >/dev/null; then
-    echo "Unpacking promtool from Debian's prometheus package into .tools/"
+
+# unpack PACKAGE PROGRAM...: take programs from a Debian package whose installation would start a server.
+unpack() {
+    package=$1
+    shift
+    if command -v "$1" >/dev/null || [ -x ".tools/bin/$1" ] || ! command -v apt-get >/dev/null; then
+        return
+    fi
+    echo "Unpacking $* from Debian's $package package into .tools/"
     unpacked=$(mktemp -d)
     mkdir -p .tools/bin
-    (cd "$unpacked" && apt-get download -qq prometheus && dpkg -x prometheus_*.deb .) \
-        && cp "$unpacked/usr/bin/promtool" .tools/bin/
+    (cd "$unpacked" && apt-get download -qq "$package" && dpkg -x ./*.deb .) \
+        && for program in "$@"; do cp "$unpacked/usr/bin/$program" .tools/bin/; done
     rm -r "$unpacked"
-fi
+}
+unpack prometheus promtool
+unpack gobgpd gobgpd gobgp
 exit 0
