@@ -194,6 +194,7 @@ Whole = Annotated[int, Parse(whole_number(0, 2**31 - 1))]
 Positive = Annotated[float, Parse(Range(number, ABOVE_ZERO, FINITE))]
 Factor = Annotated[float, Parse(Range(number, SMALLEST, LARGEST))]
 """A positive number that the models multiply or divide by."""
+Teraflops = Annotated[float, Parse(Range(number, 1e-3, 1e6, "TFLOP/s"))]
 BitsPerSecond = Annotated[float, Parse(rate)]
 Bytes = Annotated[int, Parse(byte_count)]
 Seconds = Annotated[float, Parse(duration)]

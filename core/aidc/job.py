@@ -120,6 +120,13 @@ class Sharding(StrEnum):
     HSDP = "hsdp"
 
 
+class Dispatcher(StrEnum):
+    """How tokens reach the ranks that hold their experts. The names are Megatron's."""
+
+    ALLTOALL = "alltoall"
+    ALLGATHER = "allgather"
+
+
 @dataclass(frozen=True, slots=True)
 class Flow:
     """Bytes from one NIC to another, once per iteration."""
@@ -188,11 +195,32 @@ class Training:
     """Of the data-parallel collectives."""
     overlap: bool = False
     """Whether gradients are reduced during the backward pass."""
+    dispatcher: Dispatcher | None = None
+    """By default alltoall."""
+    sync_every: Count | None = None
+    """Each site trains by itself, and they exchange updates once in this many steps (DiLoCo)."""
+    sync_fragments: Count | None = None
+    """The model is exchanged in this many parts, at evenly spaced steps. By default it is whole."""
+    sync_overlap: Whole | None = None
+    """How many steps may run while an exchange is under way. By default none."""
+    sync_precision: Precision | None = None
+    """Of the updates that sites exchange; by default `gradient_precision`."""
+    sync_compression: Annotated[float, Parse(fields.Range(fields.number, 1.0, 1e6))] | None = None
+    """How many times smaller compression makes those updates."""
 
     def __post_init__(self) -> None:
         refuse_if_any(self._problems())
 
+    @property
+    def syncs_sites_apart(self) -> bool:
+        """Whether gradients stay in their site, and updates cross in an exchange of their own."""
+        is_smaller = self.sync_precision is not None or (self.sync_compression or 1) > 1
+        return (self.sync_every or 1) > 1 or bool(self.sync_overlap) or is_smaller
+
     def _problems(self) -> Iterator[Problem]:
+        for key in ("sync_fragments", "sync_overlap"):
+            if (getattr(self, key) or 0) > (steps := self.sync_every or 1):
+                yield Problem(f"must be at most sync_every, which is {steps:,}", (key,))
         if not 1e-3 <= self.gpu_tflops <= 1e6:
             yield Problem("expected TFLOP/s, from 0.001 to 1,000,000", ("gpu_tflops",))
         if self.sharding is Sharding.HSDP and self.replicas == 1:

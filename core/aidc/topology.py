@@ -32,6 +32,7 @@ from aidc.fields import (
     Parse,
     Port,
     Seconds,
+    Teraflops,
     Whole,
     listed,
     whole_number,
@@ -88,7 +89,7 @@ _ABILITIES = {
     Driver.BGP: Abilities(Matching.DESTINATION, routes=False, fences=False, failover=False),
     Driver.NONE: Abilities(Matching.NOTHING, routes=False, fences=False, failover=False),
 }
-_HOST_KEYS = ("gpus", "addresses")
+_HOST_KEYS = ("gpus", "gpu_tflops", "addresses")
 _SWITCH_KEYS = (
     *("dpid", "buffer", "max_rules"),
     *("driver", "management", "bgp_port", "gnmi_port", "asn", "loopback", "anchor"),
@@ -126,6 +127,8 @@ class Node:
     """The address that the switch announces over all its links."""
     anchor: FirstAnchor | None = None
     """The first of a leaf's anchors, such as 10.254.0.7/24: see `aidc.anchors`."""
+    gpu_tflops: Teraflops | None = None
+    """The most that one of the host's GPUs achieves, whatever a job's own `gpu_tflops`."""
 
     @property
     def effective_driver(self) -> Driver:

@@ -33,7 +33,7 @@ def print_explanation(job: "Explanation") -> None:
                 each.what,
                 each.op if each.algorithm == "ring" else f"{each.op}, {each.algorithm}",
                 SIZE.format(each.buffer_bytes),
-                f"{each.calls:,}",
+                f"{round(each.calls, 6):,}",
                 *map(SIZE.format, (each.bytes, each.long_haul_bytes)),
             ]
             for each in job.collectives

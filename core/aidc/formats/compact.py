@@ -11,7 +11,17 @@ from dataclasses import dataclass, field
 from itertools import combinations, islice, product
 
 from aidc.errors import InputError, Problem, refuse_if_any, suggestion
-from aidc.fields import MAX_NAME_LENGTH, BitsPerSecond, Bytes, Count, Metres, Name, Seconds, Whole
+from aidc.fields import (
+    MAX_NAME_LENGTH,
+    BitsPerSecond,
+    Bytes,
+    Count,
+    Metres,
+    Name,
+    Seconds,
+    Teraflops,
+    Whole,
+)
 from aidc.schema import MAX_PROBLEMS
 from aidc.topology import MAX_LINKS, MAX_NODES, Driver, Link, Node, Role, Topology
 
@@ -53,6 +63,7 @@ class Site:
     """Of the site's switches, in place of what the top level says."""
     drivers: Mapping[Role, Driver] | None = None
     """By role, in place of `driver`."""
+    gpu_tflops: Teraflops | None = None
 
     def __post_init__(self) -> None:
         refuse_if_any(self._problems())
@@ -252,7 +263,7 @@ class _Builder:
         buffer, max_rules = self.fabric.buffer, self.fabric.max_rules
         driver = self.fabric.driver_of(site, role)
         self.nodes.extend(
-            Node(name, role, site.name, gpus=site.gpus)
+            Node(name, role, site.name, gpus=site.gpus, gpu_tflops=site.gpu_tflops)
             if role is Role.HOST
             else Node(name, role, site.name, buffer=buffer, max_rules=max_rules, driver=driver)
             for name in names

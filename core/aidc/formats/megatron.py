@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from aidc import fields
 from aidc.errors import InputError, Problem
-from aidc.job import NAMED_ORDERS
+from aidc.job import NAMED_ORDERS, Dispatcher
 from aidc.models import MAX_LAYERS
 
 T = TypeVar("T")
@@ -154,6 +154,7 @@ def training(arguments: Arguments) -> dict[str, Any]:
         "sharding": _sharding(arguments),
         "replicas": arguments.optional("num-distributed-optimizer-instances"),
         "overlap": "overlap-grad-reduce" in arguments,
+        "dispatcher": _dispatcher(arguments) if "num-experts" in arguments else None,
     }
 
 
@@ -163,8 +164,13 @@ def notes(arguments: Arguments) -> Iterator[str]:
         yield "--mtp-num-layers: multi-token prediction layers are left out."
     if (kind := arguments.word("cp-comm-type")) not in (None, "p2p"):
         yield f"--cp-comm-type {kind!r:.40} is modelled as p2p."
-    if (kind := arguments.word("moe-token-dispatcher-type")) not in (None, "alltoall"):
+    if (kind := arguments.word("moe-token-dispatcher-type")) not in (None, *Dispatcher):
         yield f"--moe-token-dispatcher-type {kind!r:.40} is modelled as alltoall."
+
+
+def _dispatcher(arguments: Arguments) -> str:
+    kind = arguments.word("moe-token-dispatcher-type")
+    return "allgather" if kind in (None, "allgather") else "alltoall"
 
 
 def _vocabulary(arguments: Arguments) -> int:

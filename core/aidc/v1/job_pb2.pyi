@@ -78,6 +78,28 @@ SHARDING_HSDP: Sharding.ValueType  # 6
 """FSDP inside each of several replicas."""
 Global___Sharding: _TypeAlias = Sharding  # noqa: Y015
 
+class _Dispatcher:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _DispatcherEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Dispatcher.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    DISPATCHER_UNSPECIFIED: _Dispatcher.ValueType  # 0
+    DISPATCHER_ALLTOALL: _Dispatcher.ValueType  # 1
+    """A token goes only to the ranks that hold its experts."""
+    DISPATCHER_ALLGATHER: _Dispatcher.ValueType  # 2
+    """Every rank of an expert group gets all of the group's tokens."""
+
+class Dispatcher(_Dispatcher, metaclass=_DispatcherEnumTypeWrapper):
+    """Megatron's token dispatchers."""
+
+DISPATCHER_UNSPECIFIED: Dispatcher.ValueType  # 0
+DISPATCHER_ALLTOALL: Dispatcher.ValueType  # 1
+"""A token goes only to the ranks that hold its experts."""
+DISPATCHER_ALLGATHER: Dispatcher.ValueType  # 2
+"""Every rank of an expert group gets all of the group's tokens."""
+Global___Dispatcher: _TypeAlias = Dispatcher  # noqa: Y015
+
 class _Op:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -529,6 +551,12 @@ class Training(_message.Message):
     ALGORITHM_FIELD_NUMBER: _builtins.int
     OVERLAP_FIELD_NUMBER: _builtins.int
     PARAMETER_PRECISION_FIELD_NUMBER: _builtins.int
+    DISPATCHER_FIELD_NUMBER: _builtins.int
+    SYNC_EVERY_FIELD_NUMBER: _builtins.int
+    SYNC_FRAGMENTS_FIELD_NUMBER: _builtins.int
+    SYNC_OVERLAP_FIELD_NUMBER: _builtins.int
+    SYNC_PRECISION_FIELD_NUMBER: _builtins.int
+    SYNC_COMPRESSION_FIELD_NUMBER: _builtins.int
     global_batch: _builtins.int
     """Sequences per iteration."""
     sequence: _builtins.int
@@ -557,6 +585,18 @@ class Training(_message.Message):
     """Whether gradients are reduced during the backward pass."""
     parameter_precision: Global___Precision.ValueType
     """Of parameters when they are gathered. Default: precision."""
+    dispatcher: Global___Dispatcher.ValueType
+    """How tokens reach the ranks that hold their experts. Default: alltoall."""
+    sync_every: _builtins.int
+    """Each site trains by itself, and they exchange updates once in this many steps. Default: 1."""
+    sync_fragments: _builtins.int
+    """The model is exchanged in this many parts, at evenly spaced steps. Default: 1."""
+    sync_overlap: _builtins.int
+    """How many steps may run while an exchange is under way. Default: 0."""
+    sync_precision: Global___Precision.ValueType
+    """Of the updates that sites exchange. Default: gradient_precision."""
+    sync_compression: _builtins.float
+    """How many times smaller compression makes those updates. Default: 1."""
     @_builtins.property
     def stage_layers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The layers of each stage or each virtual stage. Default: as even as they can be."""
@@ -579,10 +619,16 @@ class Training(_message.Message):
         algorithm: Global___Algorithm.ValueType = ...,
         overlap: _builtins.bool = ...,
         parameter_precision: Global___Precision.ValueType = ...,
+        dispatcher: Global___Dispatcher.ValueType = ...,
+        sync_every: _builtins.int | None = ...,
+        sync_fragments: _builtins.int | None = ...,
+        sync_overlap: _builtins.int | None = ...,
+        sync_precision: Global___Precision.ValueType = ...,
+        sync_compression: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_gpu_tflops", b"_gpu_tflops", "_micro_batch", b"_micro_batch", "_replicas", b"_replicas", "_sequence_parallel", b"_sequence_parallel", "_virtual_stages", b"_virtual_stages", "gpu_tflops", b"gpu_tflops", "micro_batch", b"micro_batch", "replicas", b"replicas", "sequence_parallel", b"sequence_parallel", "virtual_stages", b"virtual_stages"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_gpu_tflops", b"_gpu_tflops", "_micro_batch", b"_micro_batch", "_replicas", b"_replicas", "_sequence_parallel", b"_sequence_parallel", "_sync_compression", b"_sync_compression", "_sync_every", b"_sync_every", "_sync_fragments", b"_sync_fragments", "_sync_overlap", b"_sync_overlap", "_virtual_stages", b"_virtual_stages", "gpu_tflops", b"gpu_tflops", "micro_batch", b"micro_batch", "replicas", b"replicas", "sequence_parallel", b"sequence_parallel", "sync_compression", b"sync_compression", "sync_every", b"sync_every", "sync_fragments", b"sync_fragments", "sync_overlap", b"sync_overlap", "virtual_stages", b"virtual_stages"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_gpu_tflops", b"_gpu_tflops", "_micro_batch", b"_micro_batch", "_replicas", b"_replicas", "_sequence_parallel", b"_sequence_parallel", "_virtual_stages", b"_virtual_stages", "algorithm", b"algorithm", "global_batch", b"global_batch", "gpu_tflops", b"gpu_tflops", "gradient_precision", b"gradient_precision", "micro_batch", b"micro_batch", "overlap", b"overlap", "parameter_precision", b"parameter_precision", "precision", b"precision", "recompute", b"recompute", "replicas", b"replicas", "sequence", b"sequence", "sequence_parallel", b"sequence_parallel", "sharding", b"sharding", "stage_layers", b"stage_layers", "virtual_stages", b"virtual_stages"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_gpu_tflops", b"_gpu_tflops", "_micro_batch", b"_micro_batch", "_replicas", b"_replicas", "_sequence_parallel", b"_sequence_parallel", "_sync_compression", b"_sync_compression", "_sync_every", b"_sync_every", "_sync_fragments", b"_sync_fragments", "_sync_overlap", b"_sync_overlap", "_virtual_stages", b"_virtual_stages", "algorithm", b"algorithm", "dispatcher", b"dispatcher", "global_batch", b"global_batch", "gpu_tflops", b"gpu_tflops", "gradient_precision", b"gradient_precision", "micro_batch", b"micro_batch", "overlap", b"overlap", "parameter_precision", b"parameter_precision", "precision", b"precision", "recompute", b"recompute", "replicas", b"replicas", "sequence", b"sequence", "sequence_parallel", b"sequence_parallel", "sharding", b"sharding", "stage_layers", b"stage_layers", "sync_compression", b"sync_compression", "sync_every", b"sync_every", "sync_fragments", b"sync_fragments", "sync_overlap", b"sync_overlap", "sync_precision", b"sync_precision", "virtual_stages", b"virtual_stages"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__gpu_tflops: _TypeAlias = _typing.Literal["gpu_tflops"]  # noqa: Y015
     _WhichOneofArgType__gpu_tflops: _TypeAlias = _typing.Literal["_gpu_tflops", b"_gpu_tflops"]  # noqa: Y015
@@ -592,6 +638,14 @@ class Training(_message.Message):
     _WhichOneofArgType__replicas: _TypeAlias = _typing.Literal["_replicas", b"_replicas"]  # noqa: Y015
     _WhichOneofReturnType__sequence_parallel: _TypeAlias = _typing.Literal["sequence_parallel"]  # noqa: Y015
     _WhichOneofArgType__sequence_parallel: _TypeAlias = _typing.Literal["_sequence_parallel", b"_sequence_parallel"]  # noqa: Y015
+    _WhichOneofReturnType__sync_compression: _TypeAlias = _typing.Literal["sync_compression"]  # noqa: Y015
+    _WhichOneofArgType__sync_compression: _TypeAlias = _typing.Literal["_sync_compression", b"_sync_compression"]  # noqa: Y015
+    _WhichOneofReturnType__sync_every: _TypeAlias = _typing.Literal["sync_every"]  # noqa: Y015
+    _WhichOneofArgType__sync_every: _TypeAlias = _typing.Literal["_sync_every", b"_sync_every"]  # noqa: Y015
+    _WhichOneofReturnType__sync_fragments: _TypeAlias = _typing.Literal["sync_fragments"]  # noqa: Y015
+    _WhichOneofArgType__sync_fragments: _TypeAlias = _typing.Literal["_sync_fragments", b"_sync_fragments"]  # noqa: Y015
+    _WhichOneofReturnType__sync_overlap: _TypeAlias = _typing.Literal["sync_overlap"]  # noqa: Y015
+    _WhichOneofArgType__sync_overlap: _TypeAlias = _typing.Literal["_sync_overlap", b"_sync_overlap"]  # noqa: Y015
     _WhichOneofReturnType__virtual_stages: _TypeAlias = _typing.Literal["virtual_stages"]  # noqa: Y015
     _WhichOneofArgType__virtual_stages: _TypeAlias = _typing.Literal["_virtual_stages", b"_virtual_stages"]  # noqa: Y015
     @_typing.overload
@@ -602,6 +656,14 @@ class Training(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__replicas) -> _WhichOneofReturnType__replicas | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__sequence_parallel) -> _WhichOneofReturnType__sequence_parallel | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__sync_compression) -> _WhichOneofReturnType__sync_compression | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__sync_every) -> _WhichOneofReturnType__sync_every | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__sync_fragments) -> _WhichOneofReturnType__sync_fragments | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__sync_overlap) -> _WhichOneofReturnType__sync_overlap | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__virtual_stages) -> _WhichOneofReturnType__virtual_stages | None: ...
 

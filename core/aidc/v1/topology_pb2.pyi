@@ -138,6 +138,7 @@ class Node(_message.Message):
     ASN_FIELD_NUMBER: _builtins.int
     LOOPBACK_FIELD_NUMBER: _builtins.int
     ANCHOR_FIELD_NUMBER: _builtins.int
+    GPU_TFLOPS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     role: Global___Role.ValueType
     site: _builtins.str
@@ -165,6 +166,8 @@ class Node(_message.Message):
     """Switches with NICs only. The first of the addresses that it announces for BGP pins to name as
     their next hop, with the length of the subnet that all first anchors share: "10.254.0.7/24".
     """
+    gpu_tflops: _builtins.float
+    """Hosts only. The most that one of its GPUs achieves, whatever a job's own gpu_tflops."""
     @_builtins.property
     def addresses(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """Hosts only. IPv4 addresses by NIC label, such as "eth0". Default: assigned from 10.0.0.0/8."""
@@ -187,10 +190,11 @@ class Node(_message.Message):
         asn: _builtins.int | None = ...,
         loopback: _builtins.str = ...,
         anchor: _builtins.str = ...,
+        gpu_tflops: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_asn", b"_asn", "_bgp_port", b"_bgp_port", "_buffer_bytes", b"_buffer_bytes", "_dpid", b"_dpid", "_gnmi_port", b"_gnmi_port", "_gpus", b"_gpus", "_max_rules", b"_max_rules", "asn", b"asn", "bgp_port", b"bgp_port", "buffer_bytes", b"buffer_bytes", "dpid", b"dpid", "gnmi_port", b"gnmi_port", "gpus", b"gpus", "max_rules", b"max_rules"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_asn", b"_asn", "_bgp_port", b"_bgp_port", "_buffer_bytes", b"_buffer_bytes", "_dpid", b"_dpid", "_gnmi_port", b"_gnmi_port", "_gpu_tflops", b"_gpu_tflops", "_gpus", b"_gpus", "_max_rules", b"_max_rules", "asn", b"asn", "bgp_port", b"bgp_port", "buffer_bytes", b"buffer_bytes", "dpid", b"dpid", "gnmi_port", b"gnmi_port", "gpu_tflops", b"gpu_tflops", "gpus", b"gpus", "max_rules", b"max_rules"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_asn", b"_asn", "_bgp_port", b"_bgp_port", "_buffer_bytes", b"_buffer_bytes", "_dpid", b"_dpid", "_gnmi_port", b"_gnmi_port", "_gpus", b"_gpus", "_max_rules", b"_max_rules", "addresses", b"addresses", "anchor", b"anchor", "asn", b"asn", "bgp_port", b"bgp_port", "buffer_bytes", b"buffer_bytes", "dpid", b"dpid", "driver", b"driver", "gnmi_port", b"gnmi_port", "gpus", b"gpus", "loopback", b"loopback", "management", b"management", "max_rules", b"max_rules", "name", b"name", "role", b"role", "site", b"site"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_asn", b"_asn", "_bgp_port", b"_bgp_port", "_buffer_bytes", b"_buffer_bytes", "_dpid", b"_dpid", "_gnmi_port", b"_gnmi_port", "_gpu_tflops", b"_gpu_tflops", "_gpus", b"_gpus", "_max_rules", b"_max_rules", "addresses", b"addresses", "anchor", b"anchor", "asn", b"asn", "bgp_port", b"bgp_port", "buffer_bytes", b"buffer_bytes", "dpid", b"dpid", "driver", b"driver", "gnmi_port", b"gnmi_port", "gpu_tflops", b"gpu_tflops", "gpus", b"gpus", "loopback", b"loopback", "management", b"management", "max_rules", b"max_rules", "name", b"name", "role", b"role", "site", b"site"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__asn: _TypeAlias = _typing.Literal["asn"]  # noqa: Y015
     _WhichOneofArgType__asn: _TypeAlias = _typing.Literal["_asn", b"_asn"]  # noqa: Y015
@@ -202,6 +206,8 @@ class Node(_message.Message):
     _WhichOneofArgType__dpid: _TypeAlias = _typing.Literal["_dpid", b"_dpid"]  # noqa: Y015
     _WhichOneofReturnType__gnmi_port: _TypeAlias = _typing.Literal["gnmi_port"]  # noqa: Y015
     _WhichOneofArgType__gnmi_port: _TypeAlias = _typing.Literal["_gnmi_port", b"_gnmi_port"]  # noqa: Y015
+    _WhichOneofReturnType__gpu_tflops: _TypeAlias = _typing.Literal["gpu_tflops"]  # noqa: Y015
+    _WhichOneofArgType__gpu_tflops: _TypeAlias = _typing.Literal["_gpu_tflops", b"_gpu_tflops"]  # noqa: Y015
     _WhichOneofReturnType__gpus: _TypeAlias = _typing.Literal["gpus"]  # noqa: Y015
     _WhichOneofArgType__gpus: _TypeAlias = _typing.Literal["_gpus", b"_gpus"]  # noqa: Y015
     _WhichOneofReturnType__max_rules: _TypeAlias = _typing.Literal["max_rules"]  # noqa: Y015
@@ -216,6 +222,8 @@ class Node(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__dpid) -> _WhichOneofReturnType__dpid | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__gnmi_port) -> _WhichOneofReturnType__gnmi_port | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__gpu_tflops) -> _WhichOneofReturnType__gpu_tflops | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__gpus) -> _WhichOneofReturnType__gpus | None: ...
     @_typing.overload

@@ -37,7 +37,7 @@ def layouts(workload: Workload) -> Iterator[tuple[Job, Iteration]]:
             changed = replace(training, micro_batch=size, virtual_stages=chunks, stage_layers=())
             with suppress(InputError):
                 other = replace(job, parallelism=parallelism, training=changed)
-                yield other, Iteration.of(other, world)
+                yield other, Iteration.of(other, workload.gpus)
 
 
 def _degrees(workload: Workload) -> Iterator[Parallelism]:
@@ -67,7 +67,7 @@ def _divisors(number: int, most: int) -> list[int]:
 def remedy(workload: Workload, gpu_memory: int) -> str:
     """For a job that does not fit: the fewest changes with which it does, or else what it lacks."""
     job, world = workload.job, len(workload.gpus)
-    same = [(other, Iteration.of(other, world)) for other in _thriftier(job)]
+    same = [(other, Iteration.of(other, workload.gpus)) for other in _thriftier(job)]
     others = (pair for other, _ in same for pair in layouts(workload.with_job(other)))
     tried: list[tuple[list[str], Memory]] = []
     for group in (same, others):

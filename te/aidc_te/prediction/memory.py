@@ -25,10 +25,12 @@ def memory(iteration: Iteration, gpu_memory: int) -> Memory:
 
 def _state(iteration: Iteration) -> tuple[Floats, Floats, Floats]:
     """By stage, a rank's weights, gradients and optimiser state."""
-    training, sizes, acts_as = iteration.training, iteration.layout.degrees, iteration.acts_as
+    training, acts_as = iteration.training, iteration.acts_as
     dense, expert = iteration.rank_parameters()
     held = dense + expert
-    shard = (dense / (sizes["dp"] * sizes["cp"]) + expert / sizes["edp"]) * training.replicas
+    shard = dense / iteration.shard_ranks("dp", "cp")
+    if expert.any():
+        shard += expert / iteration.shard_ranks("edp")
     # What is sharded is still whole for the layer at work and the next.
     passing = np.minimum(shard + 2 * held / np.maximum(iteration.by_stage(), 1), held)
     weights = passing if acts_as is Sharding.ZERO3 else held

@@ -54,14 +54,11 @@ class Network:
 
     def call(self, workload: Workload, exchange: Exchange) -> float:
         """The seconds of one call of a collective."""
-        timing, calls = (
-            self.stopwatch.exchange(workload.scheduler(), exchange),
-            exchange.calls.max(),
-        )
-        seconds = max(timing.seconds / calls, self.inside_hosts(workload, exchange))
+        once = replace(exchange, calls=np.sign(exchange.calls))
+        timing = self.stopwatch.exchange(workload.scheduler(), once)
+        seconds = max(timing.seconds, self.inside_hosts(workload, exchange))
         if self.planner and (parts := [rows for rows, _ in _one_call(workload, exchange)]):
-            planned = self._planned(workload, _joined(parts), timing.long_haul_steps / calls)
-            seconds = max(seconds, planned)
+            seconds = max(seconds, self._planned(workload, _joined(parts), timing.long_haul_steps))
         return float(seconds)
 
     def inside_hosts(self, workload: Workload, exchange: Exchange) -> float:

@@ -14,7 +14,6 @@ import numpy as np
 
 from aidc_te.flows import Floats
 
-FORWARD_SHARE = 1 / 3
 MAX_PASSES = 20_000
 """A longer iteration is played in part, and goes on at the same pace."""
 
@@ -25,6 +24,8 @@ class Pipeline:
     chunks: int
     """Per stage."""
     micro_batches: int
+    forward_share: float = 1 / 3
+    """Of a micro-batch's time on a stage."""
 
     def warm_up(self, stage: int) -> int:
         """The forward passes of a chunk that a stage runs before they alternate with backward."""
@@ -60,7 +61,7 @@ class Pipeline:
             queue = queues[stage := woken.pop()]
             while queue and queue[0] in arrived:
                 way, place, batch = due = queue.popleft()
-                share = FORWARD_SHARE if way > 0 else 1 - FORWARD_SHARE
+                share = self.forward_share if way > 0 else 1 - self.forward_share
                 free[stage] = done = max(free[stage], arrived.pop(due)) + share * seconds
                 if place + way > last:
                     arrived[-1, place, batch] = done

@@ -1,6 +1,6 @@
 """One training iteration: compute, the pipeline's bubble, and the communication that shows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,9 +11,10 @@ from aidc.prediction import PhaseTime
 from aidc.units import DURATION
 from aidc_te.flows import Floats
 from aidc_te.prediction.network import Network
-from aidc_te.prediction.pipeline import FORWARD_SHARE, Pipeline
+from aidc_te.prediction.pipeline import Pipeline
 from aidc_te.traffic import Workload, transformer
 from aidc_te.traffic.exchange import Exchange
+from aidc_te.traffic.sync import SYNC
 from aidc_te.traffic.training import Iteration
 
 TFLOPS_RANGE = (1e-3, 1e6)
@@ -33,7 +34,8 @@ class Times:
 
 def pipeline_of(iteration: Iteration) -> Pipeline:
     stages, chunks = iteration.layout.dense["pp"], iteration.training.virtual_stages
-    return Pipeline(stages, chunks, iteration.micro_batches)
+    forward_share = 1 / (3 * (1 + iteration.recomputed_share))
+    return Pipeline(stages, chunks, iteration.micro_batches, forward_share)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,21 +63,25 @@ class Step:
         return cls(workload.iteration, calls)
 
     def times(self, tflops: float) -> Times:
-        pipeline, compute = pipeline_of(self.iteration), self._flops / (tflops * 1e12)
+        """At this speed of compute, or less on the hosts that state a lower `gpu_tflops`."""
+        pipeline, speed = pipeline_of(self.iteration), self.iteration.stage_tflops(tflops) * 1e12
+        compute = self._flops / speed
         count = pipeline.micro_batches
         whole = {axis: self._seconds(axis) for axis in _AXES_IN_LAYERS}
         # Ring attention sends the next block while it attends to this one.
-        attention = count * self._attention_flops / (tflops * 1e12)
+        attention = count * float(np.max(self._attention_flops / speed))
         exposed = whole | {"cp": max(whole["cp"] - attention, 0.0)}
         # These stand between a layer's kernels, so they lengthen every pass and the bubble too.
         work = compute + sum(exposed.values()) / count
         phases = [PhaseTime(axis, whole[axis], exposed[axis]) for axis in _AXES_IN_LAYERS]
         phases += self._pipeline_phase(work), self._data_phase(float(compute.max()))
-        return Times(
+        step = Times(
             compute=count * float(compute.max()),
             bubble=max(pipeline.unhindered(work) - count * float(work.max()), 0.0),
             phases=tuple(phase for phase in phases if phase.seconds),
         )
+        sync = self._sync_phase(step.total)
+        return replace(step, phases=(*step.phases, sync)) if sync.seconds else step
 
     def tflops_for(self, seconds: float) -> float:
         """The speed of compute at which the iteration takes this long."""
@@ -111,31 +117,50 @@ class Step:
         round_ = min(pipeline.stages, pipeline.micro_batches)
         edge = compute * (1 + (pipeline.chunks - 1) * round_) / pipeline.chunks
         cover = {"throughout": compute * pipeline.micro_batches}
-        cover |= {"before": FORWARD_SHARE * edge, "after": (1 - FORWARD_SHARE) * edge}
+        forward = pipeline.forward_share * edge
+        cover |= {"before": forward, "after": edge - forward}
         layers, exposed = max(float(self.iteration.by_stage().max()), 1.0), 0.0
         for when, hidden in cover.items():
-            calls = [(e, s) for e, s in self.calls if e.axis == "dp" and _when(e) == when]
+            calls = [(e, s) for e, s in self._in_turn("dp") if _when(e) == when]
             seconds = sum(each * float(exchange.calls.max()) for exchange, each in calls)
             # The outermost layer's share has no compute beside it.
             exposed += max(seconds - hidden, sum(each for _, each in calls) / layers)
         return PhaseTime("dp", whole, exposed)
 
+    def _sync_phase(self, step: float) -> PhaseTime:
+        """The mean for one iteration. `step` is an iteration's seconds without the exchange."""
+        whole, training = self._seconds(SYNC), self.iteration.training
+        # An exchange hides behind the steps that it may overlap, until the next one is due.
+        steps = (training.sync_overlap or 0) * (training.sync_fragments or 1)
+        hidden = step * min(steps / (training.sync_every or 1), 1.0)
+        return PhaseTime(SYNC, whole, max(whole - hidden, 0.0))
+
     def _seconds(self, axis: str) -> float:
-        return sum((s * float(e.calls.max()) for e, s in self.calls if e.axis == axis), 0.0)
+        return sum((s * float(e.calls.max()) for e, s in self._in_turn(axis)), 0.0)
+
+    def _in_turn(self, axis: str) -> list[tuple[Exchange, float]]:
+        """An axis's calls. Where unequal sites each run their own at once, only the slowest."""
+        slowest: dict[tuple[str, Op], tuple[Exchange, float]] = {}
+        for call in self.calls:
+            if call[0].axis == axis:
+                key = call[0].what, call[0].op
+                slowest[key] = max(slowest.get(key, call), call, key=lambda each: each[1])
+        return list(slowest.values())
 
     @cached_property
     def _flops(self) -> Floats:
         """By stage, one GPU's for one micro-batch."""
         shape, sequence = self.iteration.shape, self.iteration.training.sequence
         flops = self.iteration.by_stage(transformer.layer_flops(shape, sequence))
+        flops *= 1 + self.iteration.recomputed_share
         flops[-1] += 6 * transformer.embedding_parameters(shape)
         return flops * self._tokens
 
     @cached_property
-    def _attention_flops(self) -> float:
+    def _attention_flops(self) -> Floats:
         shape, sequence = self.iteration.shape, self.iteration.training.sequence
         layer = transformer.layer_flops(shape, sequence) - transformer.layer_flops(shape, 0)
-        return float(np.max(self.iteration.by_stage(layer))) * self._tokens
+        return self.iteration.by_stage(layer) * (1 + self.iteration.recomputed_share) * self._tokens
 
     @property
     def _tokens(self) -> float:

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from aidc.job import Algorithm, Job, Op, Parallelism, Sharding
+from aidc.job import Algorithm, Dispatcher, Job, Op, Parallelism, Sharding
 from aidc.topology import Topology, node_of
 from aidc.units import SIZE
 from aidc_te.flows import Ints, Traffic
-from aidc_te.traffic import direct, transformer
+from aidc_te.traffic import direct, sync, transformer
 from aidc_te.traffic.exchange import Exchange
 from aidc_te.traffic.observed import Comparison, compare, with_observed
 from aidc_te.traffic.training import Iteration
@@ -41,7 +41,8 @@ class CollectiveSummary:
     ranks: int
     buffer_bytes: int
     """Of the group with the largest, like `calls`."""
-    calls: int
+    calls: float
+    """In an iteration. An exchange between sites may have less than one."""
     bytes: int
     """Between hosts, over all groups and calls."""
     long_haul_bytes: int
@@ -116,7 +117,7 @@ def _collectives(workload: Workload, site: Ints) -> list[CollectiveSummary]:
             algorithm=each.algorithm,
             ranks=each.groups.shape[1],
             buffer_bytes=round(each.bytes.max()),
-            calls=round(each.calls.max()),
+            calls=round(calls) if (calls := float(each.calls.max())) >= 1 else calls,
             bytes=sent[each],
             long_haul_bytes=crossing[each],
         )
@@ -168,6 +169,8 @@ def _training_assumptions(job: Job, iteration: Iteration) -> Iterator[str]:
     yield f"{training.sharding}: {_SHARDING[iteration.acts_as]}"
     if training.replicas > 1:
         yield f"Gradient shards are all-reduced once over {training.replicas} replicas."
+    if training.syncs_sites_apart:
+        yield sync.described(training, iteration.exchanges())
     if sizes["tp"] > 1:
         yield f"Sequence parallelism is {'on' if training.sequence_parallel else 'off'}."
     if sizes["pp"] > 1:
@@ -175,7 +178,9 @@ def _training_assumptions(job: Job, iteration: Iteration) -> Iterator[str]:
         yield f"{iteration.micro_batches} micro-batches pass through stages of {layers} layers."
     if sizes["cp"] > 1:
         yield "Context parallelism is ring attention."
-    if sizes["ep"] > 1:
+    if sizes["ep"] > 1 and training.dispatcher is Dispatcher.ALLGATHER:
+        yield "The dispatcher is allgather, Megatron's default: each expert rank gets all tokens."
+    elif sizes["ep"] > 1:
         yield "Tokens spread evenly over the experts. None is dropped, and each copy is sent."
     yield f"Layers are {'' if training.recompute else 'not '}recomputed."
     yield "All axes run together." if iteration.overlaps else "The axes take turns."

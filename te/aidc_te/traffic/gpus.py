@@ -9,7 +9,7 @@ import numpy as np
 from aidc.errors import InputError, Problem, refuse_if_any, suggestion
 from aidc.job import MAX_RANKS, Job
 from aidc.topology import Role, Topology
-from aidc_te.flows import Ints
+from aidc_te.flows import Floats, Ints
 
 MAX_PROBLEMS = 10
 """A suggestion takes milliseconds in a large fabric, and a job may be wrong throughout."""
@@ -30,6 +30,8 @@ class Gpus:
     """The same NIC, as an index into the topology's `nics`."""
     width: Ints
     """How many NICs the GPU spreads its traffic over."""
+    tflops: Floats
+    """The `gpu_tflops` of its host, or infinity where the host states none."""
 
     def __len__(self) -> int:
         return len(self.host)
@@ -63,7 +65,8 @@ def locate(topology: Topology, job: Job) -> Gpus:
     first_nic, nics = (column[host] for column in nic_ranges(topology, hosts))
     rail = local * nics // gpus
     width = np.maximum((local + 1) * nics // gpus - rail, 1)
-    return Gpus(hosts, host, site, rail, first_nic + rail, width)
+    tflops = np.array([topology.node[name].gpu_tflops or np.inf for name in hosts])[host]
+    return Gpus(hosts, host, site, rail, first_nic + rail, width, tflops)
 
 
 def nic_ranges(topology: Topology, hosts: Sequence[str]) -> tuple[Ints, Ints]:

@@ -7,12 +7,14 @@ from functools import cached_property
 import numpy as np
 
 from aidc.errors import Problem, refuse_if_any
-from aidc.job import Algorithm, Job, Op, Parallelism, Sharding, Training
+from aidc.job import Algorithm, Dispatcher, Job, Op, Parallelism, Sharding, Training
 from aidc.models import Shape
 from aidc_te.flows import Floats, Ints
 from aidc_te.traffic import transformer
 from aidc_te.traffic.exchange import Exchange
+from aidc_te.traffic.gpus import Gpus
 from aidc_te.traffic.layout import Layout, lay_out
+from aidc_te.traffic.sync import SYNC, between_sites, site_parts, within_sites
 
 _SHARDED_PARAMETERS = (Sharding.ZERO3, Sharding.FSDP, Sharding.HSDP)
 
@@ -24,17 +26,18 @@ class Iteration:
     shape: Shape
     training: Training
     layout: Layout
+    gpus: Gpus
 
     def __post_init__(self) -> None:
         refuse_if_any((*self._degree_problems(), *self._batch_problems(), *self._stage_problems()))
 
     @classmethod
-    def of(cls, job: Job, gpus: int) -> "Iteration":
+    def of(cls, job: Job, gpus: Gpus) -> "Iteration":
         shape = job.model_shape
         assert shape
         assert job.training
-        layout = lay_out(job.parallelism or Parallelism(), gpus, shape.experts is not None)
-        return cls(shape, job.training, layout)
+        layout = lay_out(job.parallelism or Parallelism(), len(gpus), shape.experts is not None)
+        return cls(shape, job.training, layout, gpus)
 
     @property
     def micro_batches(self) -> int:
@@ -68,13 +71,39 @@ class Iteration:
 
     @property
     def flops(self) -> float:
+        """The model's, which leave out what is recomputed."""
         tokens = self.training.global_batch * self.training.sequence
         return tokens * transformer.token_flops(self.shape, self.training.sequence)
 
     @property
     def seconds(self) -> float:
         """The compute alone, at `gpu_tflops`: the shortest that the period can be."""
-        return self.flops / (self.layout.world * self.training.gpu_tflops * 1e12)
+        training = self.training
+        layers = float(transformer.layer_flops(self.shape, training.sequence).sum())
+        again = training.global_batch * training.sequence * layers * self.recomputed_share
+        tflops = float(self.stage_tflops(training.gpu_tflops).mean())
+        return (self.flops + again) / (self.layout.world * tflops * 1e12)
+
+    @property
+    def recomputed_share(self) -> float:
+        """What recomputing adds to a layer's FLOPs, of which the forward pass is a third."""
+        return self.training.recompute / 3
+
+    def stage_tflops(self, most: float) -> Floats:
+        """By stage, the speed of its slowest GPU, for which the others wait; at most `most`."""
+        return np.minimum(self._slowest_gpus, most)
+
+    @cached_property
+    def _slowest_gpus(self) -> Floats:
+        return np.asarray(self.gpus.tflops[self.layout.groups("pp")].min(axis=0))
+
+    def shard_ranks(self, *axes: str) -> int:
+        """The fewest ranks, along these axes, that divide one copy of the sharded state."""
+        groups = self.layout.groups(*axes)
+        shards = groups.reshape(-1, groups.shape[1] // self.training.replicas)
+        if not self.training.syncs_sites_apart:
+            return int(shards.shape[1])
+        return min(site_parts(shards, self.gpus.site))
 
     @property
     def overlaps(self) -> bool:
@@ -98,7 +127,7 @@ class Iteration:
             if exchange.groups.shape[1] > 1 and (exchange.bytes * exchange.calls).any()
         ]
         if self.overlaps and any(exchange.axis == "dp" for exchange in found):
-            return [replace(exchange, phase="overlapped") for exchange in found]
+            return [e if e.axis == SYNC else replace(e, phase="overlapped") for e in found]
         return found
 
     @property
@@ -171,6 +200,12 @@ class Iteration:
         size = self._held_activation * self.shape.experts.active
         layers = self.by_stage(transformer.expert_layers(self.shape))
         passes = layers * self.micro_batches * (self._forward_passes + 1)
+        if self.training.dispatcher is Dispatcher.ALLGATHER:
+            groups = self.layout.groups("etp", "ep")
+            gathered = self._held_activation * groups.shape[1]
+            for op in (Op.ALL_GATHER, Op.REDUCE_SCATTER):
+                yield self._exchange("ep", "all tokens", op, groups, gathered, passes)
+            return
         groups = self.layout.groups("ep")
         yield self._exchange("ep", "routed tokens", Op.ALL_TO_ALL, groups, size, 2 * passes)
         groups = self.layout.groups("etp")
@@ -204,6 +239,15 @@ class Iteration:
             yield from self._synchronise("expert ", self.layout.groups("edp"), expert)
 
     def _synchronise(self, kind: str, groups: Ints, held: Floats) -> Iterator[Exchange]:
+        if not self.training.syncs_sites_apart:
+            yield from self._reduce(kind, groups, held)
+            return
+        for exchange in self._reduce(kind, groups, held):
+            yield from within_sites(exchange, self.gpus.site)
+        numbers = self._exchange(SYNC, f"{kind}updates", Op.ALL_REDUCE, groups, held, 1)
+        yield from between_sites(numbers, self.gpus.site, self.training)
+
+    def _reduce(self, kind: str, groups: Ints, held: Floats) -> Iterator[Exchange]:
         training = self.training
         gradients = held * training.gradient_precision.bytes
         if training.sharding is Sharding.DDP:

@@ -43,7 +43,7 @@ class Workload:
 
     @cached_property
     def iteration(self) -> Iteration | None:
-        return Iteration.of(self.job, len(self.gpus)) if self.job.training else None
+        return Iteration.of(self.job, self.gpus) if self.job.training else None
 
     @property
     def period(self) -> float | None:
