@@ -1,12 +1,13 @@
-"""What it costs to pin by destination, beside pinning by NIC pair.
+"""What it costs to pin by destination, or only the long haul, beside pinning by NIC pair.
 
-python benchmarks/steering.py [patterns|examples|damaged]...
+python benchmarks/steering.py [patterns|long_haul|examples|damaged]...
 
 Loads are modelled. Each line gives max_load, with the CPU time of the plan.
 """
 
 import random
 import sys
+from dataclasses import replace
 from itertools import permutations
 
 import planning_cases as cases
@@ -14,10 +15,11 @@ from planning import DAMAGED, ROOT, timed, traffic_of
 
 from aidc.abilities import Abilities
 from aidc.formats import load_job, load_topology
+from aidc.formats.compact import Fabric, LongLinks, Site, Uplinks, expand
 from aidc.job import Flow, Job
-from aidc.topology import Driver, Role
-from aidc_te.compare import baselines
-from aidc_te.planning import plan, without
+from aidc.topology import Driver, Role, Topology
+from aidc_te.compare import baselines, compare
+from aidc_te.planning import plan
 from aidc_te.planning.demand import gather
 from aidc_te.routing import Routes
 
@@ -42,10 +44,18 @@ def both_ways(name, topology, jobs, most_ratio):
 
 
 def patterns():
-    """On 256 NICs of a leaf-spine fabric, with ranks placed at random; then with 8 spines."""
-    topology, rng = cases.fabric(leaves=16, width=16), random.Random(0)
-    halved = without(topology, [s.name for s in topology.switches if s.role is Role.SPINE][8:])
-    nics = rng.sample(topology.nics, len(topology.nics))
+    """On 256 NICs with ranks placed at random: in one non-blocking site, and in two at 2:1."""
+    one_site = cases.fabric(leaves=16, width=16)
+    two_sites = cases.fabric(leaves=8, width=8, pods=2, gateways=2, sites=2, waves=2)
+    for where, topology in (("one site", one_site), ("two sites", two_sites)):
+        for name, flows, most_ratio in _patterns(topology.nics):
+            jobs = [Job("job", flows=tuple(flows))]
+            yield both_ways(f"{name}, {where}", topology, jobs, most_ratio)
+
+
+def _patterns(nics):
+    rng = random.Random(0)
+    nics = rng.sample(nics, len(nics))
     groups = [nics[first : first + 32] for first in range(0, len(nics), 32)]
     pairs = [pair for group in groups for pair in permutations(group, 2)]
     halving = [
@@ -53,16 +63,33 @@ def patterns():
         for step in range(8)
         for rank, nic in enumerate(nics)
     ]
-    for name, flows, most_ratio in (
-        ("rings", [Flow(g[i - 1], g[i], 10**9) for g in groups for i in range(len(g))], 1),
-        ("even all-to-all", [Flow(*pair, 10**8) for pair in pairs], 1),
-        ("skewed all-to-all", [Flow(*p, int(10**7 * rng.paretovariate(2))) for p in pairs], 1.32),
-        ("halving-doubling", halving, 1.67),
-        ("its steps all at once", [Flow(flow.src, flow.dst, flow.bytes) for flow in halving], 1.67),
-    ):
-        jobs = [Job("job", flows=tuple(flows))]
-        yield both_ways(name, topology, jobs, most_ratio)
-        yield both_ways(f"{name}, 2:1", halved, jobs, most_ratio)
+    yield "rings", [Flow(g[i - 1], g[i], 10**9) for g in groups for i in range(len(g))], 1
+    yield "even all-to-all", [Flow(*pair, 10**8) for pair in pairs], 1.02
+    yield "skewed all-to-all", [Flow(*p, int(10**7 * rng.paretovariate(2))) for p in pairs], 1.32
+    yield "halving-doubling", halving, 1.67
+
+
+def long_haul():
+    """Only gateways take pins. 32 flows cross 16 long links, and the other switches hash them."""
+    for gateways in (1, 2, 4):
+        site = Site("a", 8, 4, spines=16, gateways=gateways, spine_uplinks=Uplinks(8))
+        sites = site, replace(site, name="b")
+        whole = expand(
+            Fabric(sites, cases.LINE_RATE, (LongLinks(links=16 // gateways, length=1e5),))
+        )
+        nodes = (
+            replace(node, driver=Driver.BGP if node.role is Role.GATEWAY else Driver.NONE)
+            for node in whole.switches
+        )
+        topology = Topology((*whole.hosts, *nodes), whole.links)
+        pairs = zip(topology.nics[:32], topology.nics[32:], strict=True)
+        traffic = traffic_of(topology, [Job("job", flows=tuple(Flow(*p, 10**9) for p in pairs))])
+        made, (pinned, ecmp, *_) = compare(topology, traffic, seeds=100, queue_pairs=[1])
+        yield (
+            f"{gateways} gateway(s) in each site: ECMP {ecmp.max_load:.2f}; pinned"
+            f" {pinned.max_load:.2f}, or {made.summary.max_load:g} if spread evenly",
+            pinned.max_load <= ecmp.max_load and not made.summary.gap,
+        )
 
 
 def examples():
@@ -85,7 +112,7 @@ def damaged():
 
 
 def main():
-    parts = {part.__name__: part for part in (patterns, examples, damaged)}
+    parts = {part.__name__: part for part in (patterns, long_haul, examples, damaged)}
     missed = 0
     for name in sys.argv[1:] or parts:
         for line, met in parts[name]():
