@@ -191,8 +191,8 @@ def replan():
     )
 
 
-def main():
-    parts = {part.__name__: part for part in (flat, whole, damaged, full, llama, replan)}
+def main(*offered):
+    parts = {part.__name__: part for part in offered}
     missed = 0
     for name in sys.argv[1:] or parts:
         for line, met in parts[name]():
@@ -202,4 +202,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(flat, whole, damaged, full, llama, replan)

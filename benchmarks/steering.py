@@ -6,12 +6,11 @@ Loads are modelled. Each line gives max_load, with the CPU time of the plan.
 """
 
 import random
-import sys
 from dataclasses import replace
 from itertools import permutations
 
 import planning_cases as cases
-from planning import DAMAGED, ROOT, timed, traffic_of
+from planning import DAMAGED, ROOT, main, timed, traffic_of
 
 from aidc.abilities import Abilities
 from aidc.formats import load_job, load_topology
@@ -111,15 +110,5 @@ def damaged():
             yield both_ways(name, topology, cases.planted(topology, 0.9, jobs=jobs), 1)
 
 
-def main():
-    parts = {part.__name__: part for part in (patterns, long_haul, examples, damaged)}
-    missed = 0
-    for name in sys.argv[1:] or parts:
-        for line, met in parts[name]():
-            print("ok  " if met else "MISS", line, flush=True)
-            missed += not met
-    sys.exit(bool(missed))
-
-
 if __name__ == "__main__":
-    main()
+    main(patterns, long_haul, examples, damaged)

@@ -51,7 +51,7 @@ def troubles(moment: Moment) -> Iterator[Trouble]:
             yield Trouble(FAULT, "job_degraded", job.name, job.reason, jobs=(job.name,))
     yield from _operations(moment.state, _unreachable(moment))
     yield from live_overload(moment.revision)
-    yield from _out_of_rules(moment.revision.summary)
+    yield from _unpinned(moment.revision.summary)
     if moment.state.topology:
         yield from (Trouble(WARNING, *each) for each in limitations(moment.revision.topology))
 
@@ -59,13 +59,19 @@ def troubles(moment: Moment) -> Iterator[Trouble]:
 def plan_troubles(summary: Summary) -> Iterator[Trouble]:
     """The troubles of a plan that no controller runs."""
     yield from overload(summary)
-    yield from _out_of_rules(summary)
+    yield from _unpinned(summary)
 
 
-def _out_of_rules(summary: Summary) -> Iterator[Trouble]:
-    if summary.unpinned_flows:
-        said = f"switches have no room for the rules of {summary.unpinned_flows:,} flows: ECMP"
-        yield Trouble(WARNING, "out_of_rules", "", f"{said} places them")
+def _unpinned(summary: Summary) -> Iterator[Trouble]:
+    if lacking := summary.unpinned_flows - summary.unsteered_flows:
+        said = f"switches have no room for the rules of {lacking:,} flows: ECMP places them"
+        yield Trouble(WARNING, "out_of_rules", "", said)
+    if summary.unsteered_flows:
+        said = (
+            f"{summary.unsteered_flows:,} flows pass switches that take no pins: their loads and"
+            " rates hold only if those spread traffic evenly"
+        )
+        yield Trouble(NOTICE, "unsteered", "", said)
 
 
 def _equipment(moment: Moment) -> Iterator[Trouble]:

@@ -11,6 +11,7 @@ from aidc.abilities import Abilities
 from aidc.formats import load_job, load_topology
 from aidc.plan import Plan
 from aidc.topology import Role, node_of
+from aidc_controller.status.troubles import plan_troubles
 from aidc_te.compare import compare
 from aidc_te.planning import diff, drain_obstacle, plan
 from aidc_te.routing import Routes
@@ -238,4 +239,5 @@ def test_the_command_says_what_it_cannot_promise(aidc, tmp_path):
     assert "max_rules" not in text
     made = schema.read(Plan, aidc.json("plan", *files))
     check_spread(long_haul_only(TWO_SITES), made)
+    assert {trouble.kind for trouble in plan_troubles(made.summary)} == {"overloaded", "unsteered"}
     assert sum(tier.expected_links for tier in made.summary.tiers) == len(made.expected_links)
