@@ -7,6 +7,8 @@ from aidc.topology import Driver
 from aidc_controller.agents.sessions import Agents
 from aidc_controller.events import EventLog
 from aidc_controller.forwarding.fences import NOBODY, Tenants
+from aidc_controller.hosts.connections import ReportedConnections
+from aidc_controller.hosts.sessions import Hosts
 from aidc_controller.jobs.commands import Jobs
 from aidc_controller.modelled import ModelledNetwork, ModelledOptics
 from aidc_controller.operations.commands import Operator
@@ -66,6 +68,8 @@ class Controller:
         self.model = ModelledNetwork(self.reports, revisions) if model_fabric else None
         self.jobs = Jobs(writer, reconciler, progress, events)
         self.agents = Agents(revisions)
+        self.hosts = Hosts(revisions, observe_only=observe_only)
+        self.host_connections = ReportedConnections(writer, self.hosts)
         self.operator = Operator(writer, reconciler, rollout, events, observe_only=observe_only)
         self.drains = Drains(writer, rollout, self.agents)
         optics = None if observe_only else self._optics(optical_driver)
@@ -92,6 +96,8 @@ class Controller:
                 self.reports,
                 self.rebalancer,
                 self.jobs,
+                self.hosts,
+                self.host_connections,
                 self.operator,
                 self.drains,
                 self.wavelengths,
