@@ -74,7 +74,7 @@ def main(intervals=1000, leaves=512):
 
     events, counters = EventLog(), story.loss.counters
     causes, health, history, archive = Causes(), Health(topology), History(), Archive(events)
-    metrics = Metrics(events, SimpleNamespace(counting=each_interval, reports=Counter()), list)
+    metrics = Metrics(events, lambda: SimpleNamespace(counting=each_interval), list)
     seconds, memory, lost, full_at = [], [], Counter(), None
     for interval in range(intervals + 1):
         for name, counts in each_interval.items():

@@ -11,6 +11,14 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Packets vanish after {{ $labels.port }}. `aidc events` names the jobs."
+      - alert: AidcLinkErrors
+        expr: >-
+          increase(aidc_events_total{kind="link_errors"}[5m]) > 0
+          or (aidc_events_total{kind="link_errors"} > 0
+          unless aidc_events_total{kind="link_errors"} offset 5m)
+        labels: {severity: critical}
+        annotations:
+          summary: "A link has begun to damage packets. `aidc status` names it."
       - alert: AidcCongestionDrops
         expr: >-
           increase(aidc_link_congestion_packets_total[5m]) > 0

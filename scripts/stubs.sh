@@ -12,13 +12,24 @@ generate() {
     done
 }
 
+# gNMI is no part of aidc's own API, so its messages lie beside the code that uses them.
+gnmi=aidc_controller/southbound/gnmi
+generate_gnmi() {
+    python -m grpc_tools.protoc --proto_path=controller --python_out="$1" --mypy_out=quiet:"$1" \
+        "controller/$gnmi/messages.proto"
+}
+
 if [ "${1-}" = --check ]; then
     fresh=$(mktemp -d)
     trap 'rm -r "$fresh"' EXIT
     generate "$fresh"
+    generate_gnmi "$fresh"
     diff --recursive --brief --exclude=__init__.py --exclude=__pycache__ \
-        "$fresh/aidc/v1" core/aidc/v1 || { echo "The stubs are stale: run make stubs" >&2; exit 1; }
+        "$fresh/aidc/v1" core/aidc/v1 \
+        && diff --brief --to-file="controller/$gnmi" "$fresh/$gnmi"/* \
+        || { echo "The stubs are stale: run make stubs" >&2; exit 1; }
 else
     rm -f core/aidc/v1/*_pb2*
     generate core
+    generate_gnmi controller
 fi

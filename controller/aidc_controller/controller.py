@@ -23,6 +23,9 @@ from aidc_controller.planning.rollout import Rollout
 from aidc_controller.planning.writer import Writer
 from aidc_controller.southbound.backend import Backend
 from aidc_controller.southbound.bgp.backend import BgpBackend
+from aidc_controller.southbound.gnmi.observers import GnmiObservers
+from aidc_controller.southbound.gnmi.settings import GnmiSettings
+from aidc_controller.southbound.observer import AllObservers
 from aidc_controller.southbound.openflow.backend import OpenFlowBackend
 from aidc_controller.southbound.openflow.observer import OpenFlowObservers
 from aidc_controller.southbound.reconciler import Reconciler
@@ -47,6 +50,7 @@ class Controller:
         isolated: Tenants = NOBODY,
         model_fabric: bool = False,
         accounting: bool = True,
+        gnmi: GnmiSettings | None = None,
         optical_driver: str | None = None,
         wavelength_hold: float = HOLD_SECONDS,
     ) -> None:
@@ -76,9 +80,17 @@ class Controller:
         self.wavelengths = Wavelengths(
             writer, self.drains, rollout, events, optics, wavelength_hold
         )
-        self.observers = OpenFlowObservers()
+        self.openflow = OpenFlowObservers()
+        self._gnmi = GnmiObservers(gnmi, revisions.topologies, self.reports.observed)
+        self.observers = AllObservers(self.openflow, self._gnmi)
         self.telemetry = Telemetry(
-            writer, self.drains, events, self.observers, reconciler.rules_used, is_on=accounting
+            writer,
+            self.drains,
+            events,
+            self.observers,
+            reconciler.rules_used,
+            is_on=accounting,
+            observe_only=observe_only,
         )
         self.monitor = Monitor(writer, rollout, self.jobs.feed, events, self.telemetry)
         self.console = Live(revisions, events, self.telemetry, self.monitor, self.agents)
@@ -101,6 +113,7 @@ class Controller:
                 self.operator,
                 self.drains,
                 self.wavelengths,
+                self._gnmi,
                 self.telemetry,
                 self.monitor,
                 self.console,

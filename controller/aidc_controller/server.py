@@ -35,6 +35,7 @@ from aidc_controller.optical.wavelengths import HOLD_SECONDS
 from aidc_controller.process import systemd
 from aidc_controller.process.listening import reachable
 from aidc_controller.southbound.bgp.settings import BgpSettings
+from aidc_controller.southbound.gnmi.settings import GnmiSettings
 from aidc_controller.southbound.openflow.model import ModelFabric
 from aidc_controller.store.etcd.cluster import Location
 from aidc_controller.store.etcd.replica import Replica
@@ -71,6 +72,8 @@ class Settings:
     """The command that lights and releases wavelengths. The model fabric needs none."""
     wavelength_hold: float = HOLD_SECONDS
     bgp: BgpSettings = field(default_factory=BgpSettings)
+    gnmi: GnmiSettings | None = None
+    """Watch each switch that has a management address. Default: dial none."""
 
 
 @dataclass(frozen=True)
@@ -161,6 +164,7 @@ async def running(
             isolated=settings.security.isolated,
             model_fabric=settings.model_fabric,
             accounting=settings.accounting,
+            gnmi=settings.gnmi,
             optical_driver=settings.optical_driver,
             wavelength_hold=settings.wavelength_hold,
         )
@@ -235,11 +239,11 @@ def _switches(
             controller.reports,
             read_only=settings.observe_only,
             tls=tls,
-            observers=controller.observers,
+            observers=controller.openflow,
         )
     driver = partial(SharedSwitch, generation=replica.generation)
     return accepting_switches(
-        address, controller.reports, driver, tls=tls, observers=controller.observers
+        address, controller.reports, driver, tls=tls, observers=controller.openflow
     )
 
 

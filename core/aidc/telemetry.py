@@ -28,6 +28,10 @@ class LinkLoss:
     known_periods: int = 0
     unknown_periods: int = 0
     first_loss_time: float | None = None
+    error_packets: int = 0
+    max_silent_packets: int = 0
+    missing: tuple[str, ...] = ()
+    """The fields that were not measured, and so hold zero."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,6 +107,13 @@ class PortStatus:
     received_bytes: int = 0
     sent_bytes: int = 0
     errors: int = 0
+    received_discards: int = 0
+    sent_discards: int = 0
+    queue_drops: int = 0
+    received_pauses: int = 0
+    sent_pauses: int = 0
+    missing: tuple[str, ...] = ()
+    """The counters that the switch does not have, which hold zero."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -33,6 +33,7 @@ class Status:
     max_load: float = 0.0
     counting: bool = False
     troubles: tuple[Trouble, ...] = ()
+    counting_switches: int = 0
 
     @property
     def verdict(self) -> str:

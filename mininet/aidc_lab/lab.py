@@ -23,6 +23,7 @@ from aidc_lab import control, doctor, sandbox
 from aidc_lab.agents import Agents
 from aidc_lab.counters import PortCounters
 from aidc_lab.directory import Directory, LabError
+from aidc_lab.gnmi.servers import GnmiServers
 from aidc_lab.layout import Layout, Settings
 
 if TYPE_CHECKING:
@@ -42,6 +43,7 @@ class Lab:
         self.layout = layout
         self.topology = layout.topology
         self.agents = Agents(self)
+        self.gnmi = GnmiServers(self)
         self._sandbox: subprocess.Popen[bytes] | None = None
 
     @classmethod
@@ -258,19 +260,15 @@ class Lab:
             time.sleep(0.05)
         if self.layout.settings.agents:
             self.agents.wait(timeout=_START_TIMEOUT)
-        if (
-            self._can_account
-            and not self.layout.is_routed
-            and "--no-accounting" not in serve_arguments
-        ):
+        if self._can_account and "--no-accounting" not in serve_arguments:
             self._await_counting(deadline)
 
     @property
     def _can_account(self) -> bool:
-        """A packet that waits in a queue for a whole interval would be reported as lost."""
+        """A coloured packet that waits in a queue for a whole interval would count as lost."""
         from aidc_flowctl.accounting.marking import INTERVAL_SECONDS
 
-        return self.layout.settings.queue_seconds < INTERVAL_SECONDS
+        return self.layout.is_routed or self.layout.settings.queue_seconds < INTERVAL_SECONDS
 
     def _await_counting(self, deadline: float) -> None:
         """Counters that are first read at zero make the very first interval known."""
@@ -287,6 +285,9 @@ class Lab:
         state, openflow = str(self.directory.state), f"unix:{self.directory.openflow}"
         if not self._can_account:
             serve.append("--no-accounting")
+        if self.layout.is_routed:
+            # The routers read their kernels' counters as they answer.
+            serve += ["--gnmi", "--gnmi-plaintext", "--gnmi-counter-age", "0s"]
         if self.topology.spare_links:
             driver = [sys.executable, "-P", "-m", "aidc_lab.optical", str(self.directory.control)]
             serve += ["--optical-driver", shlex.join(driver)]

@@ -30,8 +30,8 @@ class Routers:
 
     def start(self) -> None:
         """Prepare the routers for the controller, as an operator would, and wait for BGP."""
+        self._lab.gnmi.start()
         self.configure({name: c.apply for name, c in self.export(self._lab.topology).items()})
-        self._start_gnmi()
         self.wait_converged(self._lab.topology)
 
     def export(self, topology: Topology) -> dict[str, Change]:
@@ -69,9 +69,6 @@ class Routers:
                 found = tables[switch].get(prefix, [])
                 raise LabError(f"{switch} routes {prefix} by {found}, and should by {hops}")
             time.sleep(0.1)
-
-    def _start_gnmi(self) -> None:
-        pass
 
 
 def _expected(topology: Topology, down: Collection[Port]) -> Iterator[tuple[str, str, list[Port]]]:

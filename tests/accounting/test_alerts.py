@@ -41,6 +41,9 @@ FAULTS = {
     "AidcFaultyLinkInUse": lambda fabric, is_first: (
         is_first and fabric.events.add("quarantine_refused", "a-l0:2", "it is a last path")
     ),
+    "AidcLinkErrors": lambda fabric, is_first: (
+        is_first and fabric.events.add("link_errors", "a-l0:2", "packets were damaged")
+    ),
     "AidcAddedDelay": slower,
     "AidcSwitchNotCounting": lambda fabric, _: fabric.counting.discard("a-l0"),
     "AidcAccountingStalled": lambda fabric, _: setattr(fabric, "is_stalled", True),
@@ -56,11 +59,12 @@ def scraped(fault, first_minute, index):
         events=EventLog(),
         counting={switch.name for switch in FABRIC.switches},
         reports=Counter(),
+        port_counts={},
         quarantined=set(),
         is_stalled=False,
     )
     fabric.links.values[Column.TIMED], fabric.links.values[Column.DELAY_NS] = 1, 1_000_000
-    metrics = Metrics(fabric.events, fabric, lambda: fabric.quarantined)
+    metrics = Metrics(fabric.events, lambda: fabric, lambda: fabric.quarantined)
     series = defaultdict(lambda: ["_"] * MINUTES)
     for minute in range(MINUTES):
         if minute >= first_minute:

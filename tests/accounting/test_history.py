@@ -82,7 +82,8 @@ def test_a_trace_of_the_past_has_the_path_and_the_loss_of_that_time():
 
 
 def exported(topology, figures):
-    source = metrics.Metrics(EventLog(), SimpleNamespace(counting=set(), reports=Counter()), list)
+    collector = SimpleNamespace(counting=set(), reports=Counter(), port_counts={})
+    source = metrics.Metrics(EventLog(), lambda: collector, list)
     source.add(figures, topology)
     return {family.name: family for family in text_string_to_metric_families(source.text())}
 

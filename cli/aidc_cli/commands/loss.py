@@ -9,7 +9,14 @@ from aidc.units import SIZE
 from aidc_cli.connection import connect_telemetry
 from aidc_cli.options import DEFAULT_SERVER, At, Format, Last, Output, Server
 from aidc_cli.output import note, print_json, print_table
-from aidc_cli.printing.measurements import NOTHING_MEASURED, clock, lost_text, timing_cells
+from aidc_cli.printing.measurements import (
+    NOTHING_MEASURED,
+    clock,
+    count_text,
+    lost_text,
+    silent_text,
+    timing_cells,
+)
 
 if TYPE_CHECKING:
     from aidc.telemetry import Loss
@@ -23,7 +30,7 @@ def loss(
     last: Last = "600s",  # type: ignore[assignment]
     at: At = None,
     wait: Annotated[
-        bool, typer.Option(help="First wait up to two intervals, for the packets sent just now.")
+        bool, typer.Option(help="First wait a few intervals, for the packets sent just now.")
     ] = True,
     server: Server = DEFAULT_SERVER,
     output: Output = Format.TEXT,
@@ -45,17 +52,23 @@ def loss(
 def _print_loss(found: "Loss") -> None:
     lost = sum(link.lost_packets for link in found.links)
     print(f"Measured from {clock(found.start_time)} to {clock(found.end_time)}:", end=" ")
-    print(f"{lost:,} packets lost on links between switches.")
-    shown = [link for link in found.links if link.packets or not link.known_periods]
+    if found.links and all("lost_packets" in link.missing for link in found.links):
+        print("loss on links between switches is unknown.")
+    else:
+        is_range = any(link.max_silent_packets > link.silent_packets for link in found.links)
+        print(f"{'at least ' * is_range}{lost:,} packets lost on links between switches.")
+    shown = [k for k in found.links if k.packets or k.lost_packets or not k.known_periods]
+    shown += (edge for edge in found.edges if edge.lost_packets)
     if shown:
         print()
-        columns = ["packets", "traffic", "lost", "silent", "congestion", "since", "delay"]
+        columns = ["packets", "traffic", "lost", "silent", "congestion", "errors", "since", "delay"]
         print_table(
             ["port", "to", *columns, "unknown intervals"],
             (
                 [
                     *(k.port, k.peer, f"{k.packets:,}", SIZE.format(k.bytes), lost_text(k)),
-                    *(f"{k.silent_packets:,}", f"{k.congestion_packets:,}"),
+                    silent_text(k),
+                    *(count_text(k, "congestion_packets"), count_text(k, "error_packets")),
                     *(clock(k.first_loss_time), timing_cells(k)[0], k.unknown_periods),
                 ]
                 for k in sorted(shown, key=lambda link: -link.lost_packets)

@@ -4,12 +4,26 @@ from typing import Annotated
 
 import typer
 
-from aidc.units import SIZE
 from aidc_cli.connection import connect_telemetry
 from aidc_cli.options import DEFAULT_SERVER, Format, Output, Server
 from aidc_cli.output import print_json, print_table
+from aidc_cli.printing.measurements import count_text
 
 app = typer.Typer()
+
+_COLUMNS = {
+    "packets in": "received_packets",
+    "packets out": "sent_packets",
+    "bytes in": "received_bytes",
+    "bytes out": "sent_bytes",
+    "errors": "errors",
+    "discards in": "received_discards",
+    "discards out": "sent_discards",
+    "queue drops": "queue_drops",
+    "PFC in": "received_pauses",
+    "PFC out": "sent_pauses",
+}
+"""A column that no switch has is left out."""
 
 
 @app.command()
@@ -27,14 +41,15 @@ def ports(
     if output is Format.JSON:
         print_json({"ports": found})
         return
+    columns = {
+        title: field
+        for title, field in _COLUMNS.items()
+        if not found or any(field not in port.missing for port in found)
+    }
     print_table(
-        ["port", "state", "packets in", "packets out", "bytes in", "bytes out", "errors"],
+        ["port", "state", *columns],
         (
-            [
-                *(p.port, "up" if p.up else "down", f"{p.received_packets:,}"),
-                *(f"{p.sent_packets:,}", SIZE.format(p.received_bytes), SIZE.format(p.sent_bytes)),
-                f"{p.errors:,}",
-            ]
+            [p.port, "up" if p.up else "down", *(count_text(p, f) for f in columns.values())]
             for p in found
         ),
     )

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from aidc.units import DURATION
+from aidc_cli import gnmi_options
 from aidc_cli.configuration import Config, configured_security
 from aidc_cli.options import DEFAULT_SERVER, Format, Output, quantity
 from aidc_cli.output import print_json
@@ -124,8 +125,17 @@ def serve(
         ),
     ] = None,
     accounting: Annotated[
-        bool, typer.Option(help="Colour and count packets, to find loss and route around it.")
+        bool, typer.Option(help="Count packets, to find loss and route around it.")
     ] = True,
+    gnmi: gnmi_options.On = False,
+    gnmi_port: gnmi_options.TcpPort = None,
+    gnmi_ca: gnmi_options.Ca = None,
+    gnmi_certificate: gnmi_options.Certificate = None,
+    gnmi_key: gnmi_options.Key = None,
+    gnmi_server_name: gnmi_options.ServerName = None,
+    gnmi_login_file: gnmi_options.LoginFile = None,
+    gnmi_plaintext: gnmi_options.Plaintext = False,
+    gnmi_counter_age: gnmi_options.CounterAge = None,
     insecure: Annotated[
         bool, typer.Option("--insecure", help="Listen beyond loopback without TLS or users.")
     ] = False,
@@ -167,6 +177,8 @@ def serve(
 
     if openflow and fabric is SwitchKind.MODEL:
         raise typer.BadParameter("the model fabric takes no --openflow")
+    if gnmi and fabric is SwitchKind.MODEL:
+        raise typer.BadParameter("the model fabric takes no --gnmi")
     if store and not openflow and fabric is SwitchKind.OPENFLOW:
         raise typer.BadParameter("a replica needs --openflow, as it has no state directory")
     if advertise:
@@ -194,6 +206,17 @@ def serve(
             read_text(bgp_password_file).strip() if bgp_password_file else None,
             str(bgp_source) if bgp_source else None,
             None if bgp_restart_time is None else math.ceil(bgp_restart_time),
+        ),
+        gnmi=gnmi_options.settings(
+            gnmi,
+            gnmi_port,
+            gnmi_ca,
+            gnmi_certificate,
+            gnmi_key,
+            gnmi_server_name,
+            gnmi_login_file,
+            gnmi_plaintext,
+            gnmi_counter_age,
         ),
     )
     asyncio.run(server.serve(settings, announce))

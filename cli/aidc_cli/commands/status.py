@@ -55,7 +55,9 @@ def lines(status: "Status", show_all: bool = False) -> Iterator[str]:
         return
     yield f"{status.verdict.capitalize()} at revision {status.revision}."
     installed = f"{status.installed_switches:,} of {status.switches:,} switches"
-    if status.jobs:
+    if not status.switches:
+        yield f"No switch has a driver; counters are read from {status.counting_switches:,}."
+    elif status.jobs:
         installed += f" and {status.installed_jobs:,} of {status.jobs:,} jobs"
         yield f"{installed} are installed; max load {status.max_load:.2f} (modelled)."
     else:

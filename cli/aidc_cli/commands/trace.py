@@ -40,6 +40,7 @@ def trace(
     if flow := found.flow:
         print(f"The flow lost {lost_text(flow)} of {flow.packets:,} packets.")
     print(f"Measured from {clock(found.start_time)} to {clock(found.end_time)}:\n")
+    ends = found.hops[0], found.hops[-1]
     columns = ["flow arrived", "flow lost before", "link packets", "link lost"]
     print_table(
         ["leaves by", *columns, "delay", "jitter"],
@@ -51,7 +52,7 @@ def trace(
                     for n in (hop.flow_packets, hop.flow_lost_packets)
                 ),
                 f"{hop.link.packets:,}",
-                "-" if hop in (found.hops[0], found.hops[-1]) else lost_text(hop.link),
+                "-" if hop in ends and "lost_packets" in hop.link.missing else lost_text(hop.link),
                 *timing_cells(hop.link),
             ]
             for hop in found.hops

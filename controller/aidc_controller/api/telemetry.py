@@ -49,7 +49,12 @@ class TelemetryService:
     async def GetLoss(self, request: api.GetLossRequest) -> api.GetLossResponse:
         topology, limit = await self._topology(), _limit(request.limit)
         entries = self._telemetry.history.between(*await self._span(request.window))
-        loss = await asyncio.to_thread(queries.loss, topology, entries, limit, request.job)
+        job = self._revisions.current.jobs.get(request.job)
+        loss = await asyncio.to_thread(
+            lambda: queries.loss(
+                topology, entries, limit, request.job, job.share.flows if job else ()
+            )
+        )
         if request.job and not loss.flows:
             self._revisions.state.job(request.job)
         return api.GetLossResponse(loss=await asyncio.to_thread(to_message, loss, api.Loss))
@@ -112,8 +117,8 @@ class TelemetryService:
         switch = request.switch and queries.switch_named(topology, "switch", request.switch)
         return api.ListPortsResponse(
             ports=(
-                api.PortStatus(port=port, up=port not in down, **counts._asdict())
-                for port, counts in sorted(self._telemetry.collector.port_counts.items())
+                to_message(queries.port_status(port, port not in down, counts), api.PortStatus)
+                for port, counts in sorted(self._telemetry.source.port_counts.items())
                 if switch in ("", node_of(port))
             )
         )
@@ -135,7 +140,7 @@ class TelemetryService:
             raise InputError.at("capacity_bps", cause="must be a rate")
         capacity, declared = (
             request.capacity_bps or DEFAULT_CAPACITY,
-            self._telemetry.collector.topology,
+            self._telemetry.source.topology,
         )
         found = await self._telemetry.discovery.discover(declared, capacity)
         return to_message(found, api.DiscoverResponse)

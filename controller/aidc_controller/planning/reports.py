@@ -1,8 +1,10 @@
 """Turns what the switches report into edits: ports that go down or up, and sampled packets."""
 
 import asyncio
+from collections.abc import Mapping
 from dataclasses import dataclass
 
+from aidc.fields import Port
 from aidc_controller.planning.edits import Edit
 from aidc_controller.planning.rebalancing import Flaps
 from aidc_controller.planning.requests import Request
@@ -24,10 +26,14 @@ class RecordPorts(Request):
     is_urgent = True
     reconciler: Reconciler
     flaps: Flaps
+    observed: Mapping[Port, bool]
+    """What is known from watching switches. A device's own report comes first."""
 
     def edit(self, state: State) -> Edit:
         # A switch that is away keeps its last report: it may well be forwarding still.
         down, switches = set(state.down_ports), self.reconciler.switches.values()
+        for port, is_up in self.observed.items():
+            (down.discard if is_up else down.add)(port)
         for switch in switches:
             reported = switch.device.port_states(switch.intent.switch) if switch.device else {}
             for port, is_up in reported.items():
@@ -67,6 +73,7 @@ class SwitchReports:
         self._samples: set[Sample] = set()
         self._has_samples, self._has_port_reports = asyncio.Event(), asyncio.Event()
         self._is_rerouting = False
+        self._observed: dict[Port, bool] = {}
         writer.revisions.subscribe(self._note_topology)
 
     @property
@@ -85,6 +92,14 @@ class SwitchReports:
     def ports_changed(self, device: Device) -> None:
         self._has_port_reports.set()
 
+    def observed(self, states: Mapping[Port, bool]) -> None:
+        """Take the state of every port that is known by watching, rather than from a device."""
+        if states != self._observed:
+            # A request that is waiting for its turn shares this dict.
+            self._observed.clear()
+            self._observed.update(states)
+            self._has_port_reports.set()
+
     def sampled(self, device: Device, sample: Sample) -> None:
         self._samples.add(sample)
         self._has_samples.set()
@@ -102,7 +117,8 @@ class SwitchReports:
         while await self._has_port_reports.wait():
             self._has_port_reports.clear()
             self._is_rerouting = True
-            if result := await self._writer.attempt(RecordPorts(self._reconciler, self.flaps)):
+            request = RecordPorts(self._reconciler, self.flaps, self._observed)
+            if result := await self._writer.attempt(request):
                 self.rerouted_at = result.after.revision
             else:
                 self._has_port_reports.set()

@@ -5,38 +5,19 @@ Every coroutine here raises SwitchError if the switch refuses a request or goes 
 """
 
 import asyncio
-from collections.abc import Awaitable, Iterable, Mapping, Set
+from collections.abc import Awaitable, Collection, Iterable, Mapping
 from contextlib import suppress
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from aidc.fields import Port
 from aidc.topology import Node, Topology
 from aidc_controller.southbound.device import SwitchError
 from aidc_flowctl.accounting.counters import Ints
 from aidc_flowctl.accounting.marking import Points
+from aidc_flowctl.accounting.port_counts import PortReading
 
 PATIENCE_SECONDS = 0.45
 """How long the others wait for one switch to answer."""
-
-
-class PortCounts(NamedTuple):
-    """A port's own running totals, of all colours and protocols."""
-
-    received_packets: int
-    sent_packets: int
-    received_bytes: int
-    sent_bytes: int
-    errors: int
-
-
-class PortReading(NamedTuple):
-    """The counters of one switch's ports at one moment."""
-
-    time: float
-    """When they were read, in seconds since 1970."""
-    counts: Mapping[Port, PortCounts]
-    down: Set[Port] = frozenset()
-    """The ports that are down, or have been at any time since the last reading."""
 
 
 class ColourCounter(Protocol):
@@ -82,6 +63,13 @@ class Observer(Protocol):
     async def neighbours(self) -> Mapping[Port, Port]:
         """The port of another switch that LLDP has found at the far end of each port."""
 
+    async def routes(self, prefixes: Collection[str]) -> Mapping[str, frozenset[Port]] | None:
+        """The ports by which its forwarding table sends each of these exact IPv4 prefixes, now.
+
+        A prefix that it has no route for is left out. None if the table cannot be read. This may
+        read the whole table, so ask for many prefixes at once.
+        """
+
 
 class Observers(Protocol):
     """All the switches that can be reached now."""
@@ -91,6 +79,26 @@ class Observers(Protocol):
 
     async def refresh_neighbours(self) -> None:
         """Forget the neighbours that are known, and return once they have been found again."""
+
+    def faults(self) -> Mapping[str, str]:
+        """Why each switch that should be observed is not, or is only in part."""
+
+
+class AllObservers:
+    """Several `Observers` as one. Where two reach a switch, the first one's observer is used."""
+
+    def __init__(self, *kinds: Observers) -> None:
+        self._kinds = kinds
+
+    def by_name(self, topology: Topology | None) -> Mapping[str, Observer]:
+        found = (kind.by_name(topology) for kind in reversed(self._kinds))
+        return {name: observer for each in found for name, observer in each.items()}
+
+    async def refresh_neighbours(self) -> None:
+        await asyncio.gather(*(kind.refresh_neighbours() for kind in self._kinds))
+
+    def faults(self) -> Mapping[str, str]:
+        return {name: fault for kind in self._kinds for name, fault in kind.faults().items()}
 
 
 async def ignoring_failures(requests: Iterable[Awaitable[object]]) -> None:

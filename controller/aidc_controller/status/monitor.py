@@ -70,7 +70,7 @@ class Monitor:
         async with self._turn:
             now, fabric, telemetry = time.time(), await self._rollout.status(), self._telemetry
             jobs, writer = tuple(self._feed.jobs.values()), self._writer
-            findings = *telemetry.healer.ongoing, *telemetry.discovery.miscabled.values()
+            findings = telemetry.findings()
             moment = Moment(writer.revisions.current, fabric.switches, jobs, findings, writer.stuck)
             earlier = [self._moment.revision, *self._between]
             self._between.clear()
@@ -101,7 +101,8 @@ class Monitor:
             jobs=len(moment.jobs),
             installed_jobs=sum(job.state is JobState.INSTALLED for job in moment.jobs),
             max_load=moment.revision.summary.max_load,
-            counting=bool(self._telemetry.collector.counting),
+            counting=bool(self._telemetry.source.counting),
+            counting_switches=len(self._telemetry.source.counting),
             troubles=self._troubles,
         )
 

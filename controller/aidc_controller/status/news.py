@@ -14,6 +14,7 @@ _LOGGED = {
     "drained": "it is no longer drained",
     "drain_suspended": "its drain is no longer suspended",
     "drain_waiting": "it waits no longer",
+    "not_observed": "it is observed again",
     "bypassed": "traffic follows the plan again",
 }
 """With the words for their end. Accounting and the wavelengths log their own."""

@@ -18,7 +18,7 @@ from aidc_flowctl.accounting.health import Finding
 
 FAULT, WARNING, NOTICE = Severity
 
-_FAULTS = frozenset({"silent_loss", "congestion", "switch_loss", "miscabled"})
+_FAULTS = frozenset({"silent_loss", "congestion", "link_errors", "switch_loss", "miscabled"})
 """The other findings are warnings."""
 _SWITCHES_NAMED = 5
 
@@ -141,7 +141,7 @@ def _drain(drain: Drain, unreachable: Sequence[str]) -> Iterator[Trouble]:
     elif is_returning or drain.owner == OPTICAL:
         return
     elif drain.owner == HEALING:
-        said = f"out of use until its probes all arrive: {drain.reason}"
+        said = f"out of use until it has been clean for a while: {drain.reason}"
         yield Trouble(WARNING, "quarantined", drain.target, said)
     else:
         kind = "drained" if drain.stage is DrainStage.DRAINED else "draining"

@@ -19,7 +19,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mappi
 from functools import partial
 
 from aidc.fields import Port
-from aidc.topology import Topology, node_of
+from aidc.topology import Driver, Topology, node_of
 from aidc_controller.events import EventLog
 from aidc_controller.southbound.device import SwitchError
 from aidc_controller.southbound.observer import (
@@ -27,7 +27,6 @@ from aidc_controller.southbound.observer import (
     ColourCounter,
     Observer,
     Observers,
-    PortCounts,
     ignoring_failures,
 )
 from aidc_controller.state.revision import Revisions
@@ -39,11 +38,17 @@ from aidc_flowctl.accounting.delay import Delays
 from aidc_flowctl.accounting.figures import Column, Figures, Kind
 from aidc_flowctl.accounting.loss import LossCalculator
 from aidc_flowctl.accounting.marking import INTERVAL_SECONDS, Pair, Points
+from aidc_flowctl.accounting.port_counts import PortCounts
 
 SETTLE_SECONDS = 0.15
 """A switch's flow cache lags its rules, so a new counter may stay at zero while packets pass."""
 SUSPECT_INTERVALS = 60
 """A flow that loses a packet is counted at every hop for this long."""
+
+
+def can_colour(topology: Topology) -> bool:
+    """A colour is a VLAN tag, which only a switch that has aidc's rules would forward."""
+    return all(switch.effective_driver is Driver.OPENFLOW for switch in topology.switches)
 
 
 class Collector:
@@ -56,7 +61,7 @@ class Collector:
         *,
         is_on: bool,
     ) -> None:
-        """A collector that is not on only removes the counters that an earlier one left."""
+        """One that is not on, or cannot colour, only removes the counters that are left."""
         self.is_on = is_on
         self.delays: Delays | None = None
         self.causes, self.cuts = Causes(), Cuts()
@@ -73,6 +78,8 @@ class Collector:
         self._loss: LossCalculator | None = None
         self._planner: CounterPlanner | None = None
         self._planned_for: object = None
+        self._named: Topology | None = None
+        """The topology whose names the observers are asked in."""
         self._seen = revisions.current
         self._changed_at, self._colour = 0.0, 0
         self._suspects: dict[Pair, int] = {}
@@ -98,7 +105,7 @@ class Collector:
 
     def colour_counters(self) -> dict[str, ColourCounter]:
         """The switches that are in reach and can count, by name."""
-        observers = self._observers.by_name(self.topology).items()
+        observers = self._observers.by_name(self.topology or self._named).items()
         return {name: each.colour_counter for name, each in observers if each.colour_counter}
 
     async def intervals(self) -> AsyncGenerator[tuple[Figures, Points], None]:
@@ -139,7 +146,9 @@ class Collector:
 
     async def _install(self) -> set[str]:
         """Bring the switches' counters up to date, and return the switches that confirmed."""
-        if not self.is_on:
+        if not await self._may_colour():
+            self._loss = self._planner = self._planned_for = self.delays = None
+            self.counting = set()
             await ignoring_failures(c.stop_counting() for c in self.colour_counters().values())
             return set()
         before = self._loss
@@ -151,6 +160,11 @@ class Collector:
         if loss is not before:
             self._changed_at = time.monotonic()
         return holding
+
+    async def _may_colour(self) -> bool:
+        if self._revisions.state.topology and (self._planner or self.colour_counters()):
+            self._named = await self._revisions.current.read_topology()
+        return self.is_on and (self._named is None or can_colour(self._named))
 
     async def _round(self) -> bool:
         """Read every switch, and return whether any packet has passed since the last round."""
@@ -168,7 +182,8 @@ class Collector:
         revision, planner = self._revisions.current, self._planner
         if not revision.state.topology or not (planner or self.colour_counters()):
             return
-        topology = await revision.read_topology()
+        if not can_colour(topology := await revision.read_topology()):
+            return
         if planner is None or planner.topology is not topology:
             planner = self._planner = CounterPlanner(topology)
             self.causes, self.cuts, self.port_counts, self._suspects = Causes(), Cuts(), {}, {}
@@ -198,7 +213,7 @@ class Collector:
         if is_taken:
             names = loss.points.topology.ports[switch]
             given = dict(zip(names, counters.given(switch), strict=True))
-            sent = (each.sent_packets for each in ports.counts.values())
+            sent = (each.sent_packets or 0 for each in ports.counts.values())
             self.causes.estimate(ports.counts, map(given.__getitem__, ports.counts), sent)
             for port, now in ports.counts.items():
                 before = self.port_counts.get(port)

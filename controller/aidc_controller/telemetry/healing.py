@@ -6,24 +6,25 @@ is refused where the link is a last path.
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Set
 from datetime import UTC, datetime
 from typing import NoReturn
 
 from aidc.errors import AidcError
 from aidc.fields import Port
 from aidc.operations import HEALING, DrainStage
-from aidc.topology import Topology, node_of
+from aidc.topology import Driver, Topology, node_of
 from aidc_controller.events import EventLog
 from aidc_controller.operations.drains import Drains
 from aidc_controller.southbound.device import SwitchError
-from aidc_controller.state.revision import Revisions
-from aidc_controller.telemetry.collector import Collector
+from aidc_controller.state.revision import Revision, Revisions
+from aidc_controller.telemetry.affected import jobs_at
+from aidc_controller.telemetry.collector import Collector, can_colour
 from aidc_controller.telemetry.link_events import LinkEvents
 from aidc_flowctl.accounting.damping import FLAP_INTERVALS, FLAPS, Record
 from aidc_flowctl.accounting.figures import Figures
 from aidc_flowctl.accounting.health import Finding, Health
-from aidc_flowctl.accounting.marking import INTERVAL_SECONDS, Points, Tally, counter_id
+from aidc_flowctl.accounting.marking import INTERVAL_SECONDS, Pair, Route, Tally, counter_id
 
 PROBE_BURSTS, PROBES_PER_BURST = 10, 20
 """Each way in each interval. Short bursts fit the shortest queue."""
@@ -34,11 +35,17 @@ REROUTE_INTERVALS = 4
 
 class Healer:
     def __init__(
-        self, revisions: Revisions, drains: Drains, events: EventLog, collector: Collector
+        self,
+        revisions: Revisions,
+        drains: Drains,
+        events: EventLog,
+        collector: Collector,
+        *,
+        observe_only: bool,
     ) -> None:
         self.ongoing: tuple[Finding, ...] = ()
         self._revisions, self._drains, self._events = revisions, drains, events
-        self._collector = collector
+        self._collector, self._observe_only = collector, observe_only
         self._health: tuple[Topology, Health] | None = None
         self._records: dict[Port, Record] = defaultdict(Record)
         """This and the next two are keyed by each link's `a` end."""
@@ -55,6 +62,11 @@ class Healer:
         return not self._revisions.state.operations.healing_off
 
     @property
+    def _is_measuring(self) -> bool:
+        """The model fabric, or a controller without accounting, puts no link in quarantine."""
+        return bool(self._health or self._collector.topology)
+
+    @property
     def quarantined(self) -> list[Port]:
         drains = self._revisions.state.operations.drains
         own = (drain for drain in drains if drain.owner == HEALING)
@@ -68,20 +80,22 @@ class Healer:
                 probing = map(self._try_again, self.quarantined)
                 await asyncio.gather(asyncio.sleep(INTERVAL_SECONDS), *probing)
 
-    async def judge(self, figures: Figures, points: Points) -> None:
-        """Log what is new in one interval's figures, and queue faulty links for quarantine."""
-        topology = points.topology
+    async def judge(
+        self, figures: Figures, topology: Topology, routes: Mapping[Pair, Route], down: Set[Port]
+    ) -> None:
+        """Log what is new in one interval's figures, and queue faulty links for quarantine.
+
+        `down` are the ports that the switches report down, which the state may not have yet.
+        """
         if self._health is None or self._health[0] is not topology:
             self._health = topology, Health(topology)
         interval, judge = self._collector.interval, self._health[1].judge
         self._rerouting = {s: last for s, last in self._rerouting.items() if last >= interval}
-        # The switches may know of a failure that is not in the state yet.
-        down = self._revisions.state.down_ports
-        rerouting = {*self._rerouting, *map(node_of, self._collector.down_ports - down)}
-        verdict = await asyncio.to_thread(judge, figures, points.routes, rerouting)
+        rerouting = {*self._rerouting, *map(node_of, down - self._revisions.state.down_ports)}
+        verdict = await asyncio.to_thread(judge, figures, routes, rerouting)
         self.ongoing = verdict.ongoing
         since = datetime.fromtimestamp(figures.start, UTC).strftime("since %H:%M:%S UTC")
-        jobs = self._jobs(finding.subject for finding in verdict.findings)
+        jobs = await self._jobs([finding.subject for finding in verdict.findings])
         for kind, subject, message in verdict.findings:
             self._events.add(kind, subject, f"{message}, {since}", jobs[subject])
         for port, cause in verdict.faulty.items():
@@ -92,7 +106,7 @@ class Healer:
             interval = self._collector.interval
             for end in (link.a, link.b):
                 self._rerouting[node_of(end)] = interval + REROUTE_INTERVALS
-            if self._records[link.a].went_down(interval) and self._collector.topology:
+            if self._records[link.a].went_down(interval) and self._is_measuring:
                 cause = f"it went down {FLAPS} times in {FLAP_INTERVALS} intervals"
                 self._mark_faulty(link.a, cause)
 
@@ -114,10 +128,9 @@ class Healer:
             self._was_on, self._retry_at = self.is_on, {}
         if self._retry_at.get(link, 0) > interval:
             return
-        jobs = set[str]().union(*self._jobs(ends).values())
+        jobs = (await self._jobs([link]))[link]
         try:
-            if not self.is_on:
-                raise AidcError("healing is off")
+            await self._require_steering(ends)
             await self._drains.drain(link, cause[-400:], HEALING)
         except AidcError as error:
             self._retry_at[link] = interval + RETRY_INTERVALS
@@ -127,6 +140,15 @@ class Healer:
             said = f"{cause}: the link to {ends[1]} is out of use until {clean} intervals are clean"
             events.add("quarantined", link, said, jobs)
 
+    async def _require_steering(self, ends: Iterable[Port]) -> None:
+        nodes = (await self._revisions.current.read_topology()).node
+        if not self.is_on:
+            raise AidcError("healing is off")
+        if self._observe_only:
+            raise AidcError("the controller only observes")
+        if all(nodes[node_of(end)].driver is Driver.NONE for end in ends if node_of(end) in nodes):
+            raise AidcError("the switches at its ends have no driver")
+
     async def _try_again(self, link: Port) -> None:
         if not self.is_on or not (ends := await self._ends(link)):
             return
@@ -134,7 +156,7 @@ class Healer:
         ways: list[bool | None]
         if not self._revisions.state.down_ports.isdisjoint(ends):
             ways = [False]
-        elif self._collector.is_on:
+        elif self._collector.is_on and can_colour(await self._revisions.current.read_topology()):
             ways = await asyncio.gather(*map(self._probe, ends))
         else:
             ways, said = [True], "it has stayed up, and cannot be probed: it is in use again"
@@ -183,11 +205,10 @@ class Healer:
         ends = link, topology.peer(link)
         return ends if all(end in topology.port_number for end in ends) else ()
 
-    def _jobs(self, subjects: Iterable[str]) -> dict[str, set[str]]:
+    async def _jobs(self, subjects: list[str]) -> dict[str, set[str]]:
         """The jobs whose paths pass each port or switch."""
-        found: dict[str, set[str]] = {subject: set() for subject in subjects}
-        if found and self._collector.points:
-            for route in self._collector.points.routes.values():
-                for subject in found.keys() & {*route.path, *route.switches}:
-                    found[subject].update(route.jobs)
-        return found
+
+        def found(revision: Revision) -> dict[str, set[str]]:
+            return {subject: jobs_at(revision, subject) for subject in subjects}
+
+        return await asyncio.to_thread(found, self._revisions.current) if subjects else {}

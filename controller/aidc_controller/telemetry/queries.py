@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import fields
 from functools import reduce
 from operator import add
 from socket import inet_aton
@@ -11,24 +12,62 @@ import numpy as np
 
 from aidc.errors import InputError, suggestion
 from aidc.fields import Port
+from aidc.plan import PlannedFlow
 from aidc.status import ControllerError, Reason
-from aidc.telemetry import Delay, FlowLoss, Hop, LinkLoss, Loss, PathSource, SwitchLoss, Trace
+from aidc.telemetry import (
+    Delay,
+    FlowLoss,
+    Hop,
+    LinkLoss,
+    Loss,
+    PathSource,
+    PortStatus,
+    SwitchLoss,
+    Trace,
+)
 from aidc.topology import Topology, node_of
 from aidc_controller.planning.fabric import LiveFabric
 from aidc_controller.state.revision import Revision
 from aidc_flowctl.accounting.delay import Journey, Timing
-from aidc_flowctl.accounting.figures import Column, Figures, Key, Kind, Table
+from aidc_flowctl.accounting.figures import (
+    Column,
+    Figures,
+    Key,
+    Kind,
+    PortColumn,
+    Table,
+    intervals_measuring,
+)
 from aidc_flowctl.accounting.marking import Pair
+from aidc_flowctl.accounting.port_counts import PortCounts
+
+_LOSSES = (
+    (Column.LOST, "lost_packets"),
+    (Column.LOST_BYTES, "lost_bytes"),
+    (Column.SILENT, "silent_packets"),
+    (Column.SILENT, "max_silent_packets"),
+    (Column.CONGESTION, "congestion_packets"),
+    (PortColumn.ERRORS, "error_packets"),
+)
+"""The fields of `LinkLoss` that may not have been measured."""
 
 
-def loss(topology: Topology, entries: Sequence[Figures], limit: int, job: str = "") -> Loss:
+def loss(
+    topology: Topology,
+    entries: Sequence[Figures],
+    limit: int,
+    job: str = "",
+    planned: Iterable[PlannedFlow] = (),
+) -> Loss:
+    """`planned` are the job's flows, whose paths stand in where no flow was counted."""
     if not entries:
         return Loss()
     flows = _total(entries, Kind.FLOWS)
     links, edges = _total(entries, Kind.LINKS), _total(entries, Kind.EDGES)
     if job:
         flows = flows.where(lambda key: job in key[2].split(","))
-        ports = {port for key in flows.keys for port in key[3:]}
+        paths = [key[3:] for key in flows.keys] or [flow.path for flow in planned]
+        ports = {port for path in paths for port in path}
         links, edges = (table.where(lambda key: key[0] in ports) for table in (links, edges))
     return Loss(
         entries[0].start,
@@ -112,7 +151,7 @@ def trace(
     topology: Topology, entries: Sequence[Figures], pair: Pair, path: Key, source: PathSource
 ) -> Trace:
     if not entries:
-        return Trace(*pair, source, hops=tuple(Hop(LinkLoss(port)) for port in path))
+        return Trace(*pair, source, hops=tuple(Hop(_unmeasured(port)) for port in path))
     seen = of_ports(topology, entries, path)
     links = {link.port: link for link in (*seen.links, *seen.edges)}
     flows = _total(entries, Kind.FLOWS).where(lambda key: key[:2] == pair)
@@ -123,9 +162,17 @@ def trace(
         key[3]: (row[Column.PACKETS] - row[Column.LOST], row[Column.LOST])
         for key, row in sorted(spans.having(Column.KNOWN), key=lambda span: order[span[0][2]])
     }
-    hops = (Hop(links.get(p) or LinkLoss(p), *arrivals.get(node_of(p), ())) for p in path)
+    hops = (Hop(links.get(p) or _unmeasured(p), *arrivals.get(node_of(p), ())) for p in path)
     flow = next(_flows(flows, 1), None)
     return Trace(*pair, source, seen.start_time, seen.end_time, tuple(hops), flow)
+
+
+def port_status(port: Port, is_up: bool, counts: PortCounts) -> PortStatus:
+    errors = [each for each in (counts.received_errors, counts.sent_errors) if each is not None]
+    found = counts._asdict() | {"errors": sum(errors) if errors else None}
+    shown = [field.name for field in fields(PortStatus) if field.name in found]
+    known = {name: count % 2**63 for name in shown if (count := found[name]) is not None}
+    return PortStatus(port, is_up, **known, missing=tuple(n for n in shown if n not in known))
 
 
 def nic_named(topology: Topology, field: str, name: str) -> Port:
@@ -148,6 +195,10 @@ def switch_named(topology: Topology, field: str, name: str) -> str:
         raise InputError.at(field, cause=cause) from None
 
 
+def _unmeasured(port: Port) -> LinkLoss:
+    return LinkLoss(port, missing=tuple(name for _, name in _LOSSES))
+
+
 def _total(entries: Sequence[Figures], kind: Kind) -> Table:
     return reduce(add, (entry.tables[kind] for entry in entries))
 
@@ -163,7 +214,10 @@ def _links(
         for key, row in entry.tables[kind].having(Column.TIMED):
             sums = row[Column.DELAY_NS], row[Column.JITTER_NS]
             timings[key].append([each / row[Column.TIMED] / 1e9 for each in sums])
-    for key, row in total.rows():
+    measured = intervals_measuring(total.values, kind)
+    for index, (key, row) in enumerate(total.rows()):
+        missing = tuple(name for column, name in _LOSSES if not measured[column][index])
+        most = max(row[Column.SILENT], row[PortColumn.RISE] + row[PortColumn.SKEW])
         timing = [median(each) for each in zip(*timings[key], strict=True)] or [None, None]
         yield LinkLoss(
             port=key[0],
@@ -175,6 +229,9 @@ def _links(
             jitter_seconds=timing[1],
             clock_offset=bool(row[Column.IMPOSSIBLE]),
             first_loss_time=first_loss.get(key),
+            error_packets=row[PortColumn.ERRORS],
+            max_silent_packets=most,
+            missing=missing,
             **_counts(row),
         )
 

@@ -1,6 +1,9 @@
 """Builds the parts of telemetry, and passes each marking interval's figures from one to the next.
 
 collector ──figures──► healer, metrics, history, archive
+
+There are two collectors. One colours packets, where every switch is driven by OpenFlow. In any
+other fabric, the second reads the ports' own counters.
 """
 
 import asyncio
@@ -12,6 +15,7 @@ from typing import NoReturn
 
 from aidc.errors import AidcError
 from aidc.telemetry import Accounting
+from aidc.topology import Topology
 from aidc_controller.events import EventLog
 from aidc_controller.operations.drains import Drains
 from aidc_controller.planning.writer import Writer
@@ -21,11 +25,13 @@ from aidc_controller.telemetry.collector import Collector
 from aidc_controller.telemetry.discovery import Discovery
 from aidc_controller.telemetry.healing import Healer
 from aidc_controller.telemetry.metrics import Metrics
+from aidc_controller.telemetry.port_collector import PortCollector
 from aidc_controller.waiting import Notifier
 from aidc_flowctl.accounting.cuts import HOLD_INTERVALS
 from aidc_flowctl.accounting.figures import Figures
+from aidc_flowctl.accounting.health import Finding
 from aidc_flowctl.accounting.history import History
-from aidc_flowctl.accounting.marking import INTERVAL_SECONDS
+from aidc_flowctl.accounting.marking import INTERVAL_SECONDS, Pair, Route
 
 log = logging.getLogger(__name__)
 
@@ -42,14 +48,29 @@ class Telemetry:
         rules_used: Callable[[], Mapping[str, int]],
         *,
         is_on: bool = True,
+        observe_only: bool = False,
     ) -> None:
         """`rules_used` says how much of its `max_rules` each switch needs for forwarding."""
         self.collector = Collector(writer.revisions, events, observers, rules_used, is_on=is_on)
-        self.healer = Healer(writer.revisions, drains, events, self.collector)
+        self._ports = PortCollector(writer.revisions, observers, self.collector)
+        self.healer = Healer(
+            writer.revisions, drains, events, self.collector, observe_only=observe_only
+        )
         self.discovery = Discovery(observers, events)
-        self.metrics = Metrics(events, self.collector, lambda: self.healer.quarantined)
-        self.history = History()
+        self.metrics = Metrics(events, lambda: self.source, lambda: self.healer.quarantined)
+        self.history, self._observers = History(), observers
         self._writer, self._archive, self._recorded = writer, Archive(events), Notifier()
+
+    @property
+    def source(self) -> Collector | PortCollector:
+        """The collector that is at work."""
+        return self._ports if self._ports.topology else self.collector
+
+    def findings(self) -> tuple[Finding, ...]:
+        """What is wrong now, as far as watching the switches tells."""
+        faults = sorted(self._observers.faults().items())
+        unseen = (Finding("not_observed", switch, fault) for switch, fault in faults)
+        return *self.healer.ongoing, *self.discovery.miscabled.values(), *unseen
 
     async def restore(self) -> None:
         """Take up the history and the events of earlier controllers, once the writer has loaded."""
@@ -59,16 +80,21 @@ class Telemetry:
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            for part in (self._record, self.healer.run, self._check_cabling, self._keep):
+            recording = self._record_colours, self._record_ports
+            for part in (*recording, self.healer.run, self._check_cabling, self._keep):
                 tasks.create_task(_restarting(part))
 
     def status(self) -> Accounting:
-        points, counting = self.collector.points, self.collector.counting
-        switches = {switch.name for switch in points.topology.switches} if points else set()
+        points, counting, topology = (
+            self.collector.points,
+            self.source.counting,
+            self.source.topology,
+        )
+        switches = {switch.name for switch in topology.switches} if topology else set()
         counted = len({pair for pairs in points.slots.values() for pair in pairs}) if points else 0
         return Accounting(
             period=INTERVAL_SECONDS,
-            counting=points is not None and counting == switches,
+            counting=topology is not None and counting == switches,
             uncounted_switches=tuple(sorted(switches - counting)),
             counted_flows=counted,
             uncounted_flows=len(points.routes) - counted if points else 0,
@@ -83,7 +109,7 @@ class Telemetry:
     async def catch_up(self) -> None:
         """Wait until history holds all that was sent before now, if anything is counting."""
         now, collector = time.time(), self.collector
-        while collector.counting and (await self.next_figures()).end < now:
+        while self.source.counting and (await self.next_figures()).end < now:
             pass
         for _ in range(HOLD_INTERVALS):
             if collector.counting and collector.cuts.is_holding:
@@ -102,19 +128,29 @@ class Telemetry:
         except AidcError as error:
             log.warning("cannot store the latest history: %s", error)
 
-    async def _record(self) -> None:
+    async def _record_colours(self) -> None:
         async with aclosing(self.collector.intervals()) as intervals:
             async for figures, points in intervals:
-                await self.healer.judge(figures, points)
-                self.metrics.add(figures, points.topology)
-                await asyncio.to_thread(self.history.add, figures)
-                self._archive.add(figures)
-                self._recorded.notify()
+                await self._record(figures, points.topology, points.routes)
+
+    async def _record_ports(self) -> None:
+        async with aclosing(self._ports.intervals()) as intervals:
+            async for figures, topology in intervals:
+                await self._record(figures, topology, {})
+
+    async def _record(
+        self, figures: Figures, topology: Topology, routes: Mapping[Pair, Route]
+    ) -> None:
+        await self.healer.judge(figures, topology, routes, self.source.down_ports)
+        self.metrics.add(figures, topology)
+        await asyncio.to_thread(self.history.add, figures)
+        self._archive.add(figures)
+        self._recorded.notify()
 
     async def _check_cabling(self) -> NoReturn:
         while True:
             await asyncio.sleep(INTERVAL_SECONDS / 2)
-            if topology := self.collector.topology:
+            if topology := self.source.topology:
                 await self.discovery.check(topology)
 
     async def _keep(self) -> NoReturn:

@@ -114,6 +114,7 @@ class GetStatusResponse(_message.Message):
     MAX_LOAD_FIELD_NUMBER: _builtins.int
     COUNTING_FIELD_NUMBER: _builtins.int
     TROUBLES_FIELD_NUMBER: _builtins.int
+    COUNTING_SWITCHES_FIELD_NUMBER: _builtins.int
     time: _builtins.float
     """The controller's clock, in seconds since 1970."""
     revision: _builtins.int
@@ -127,6 +128,8 @@ class GetStatusResponse(_message.Message):
     """Modelled."""
     counting: _builtins.bool
     """Whether any switch's counters are being read. If not, loss cannot show."""
+    counting_switches: _builtins.int
+    """How many switches' counters are being read. `switches` counts only those that have a driver."""
     @_builtins.property
     def troubles(self) -> _containers.RepeatedCompositeFieldContainer[Global___Trouble]:
         """The worst first, and among equals the oldest."""
@@ -143,10 +146,11 @@ class GetStatusResponse(_message.Message):
         max_load: _builtins.float = ...,
         counting: _builtins.bool = ...,
         troubles: _abc.Iterable[Global___Trouble] | None = ...,
+        counting_switches: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["counting", b"counting", "installed_jobs", b"installed_jobs", "installed_switches", b"installed_switches", "jobs", b"jobs", "max_load", b"max_load", "revision", b"revision", "switches", b"switches", "time", b"time", "troubles", b"troubles"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["counting", b"counting", "counting_switches", b"counting_switches", "installed_jobs", b"installed_jobs", "installed_switches", b"installed_switches", "jobs", b"jobs", "max_load", b"max_load", "revision", b"revision", "switches", b"switches", "time", b"time", "troubles", b"troubles"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -96,6 +96,9 @@ class LinkLoss(_message.Message):
     KNOWN_PERIODS_FIELD_NUMBER: _builtins.int
     UNKNOWN_PERIODS_FIELD_NUMBER: _builtins.int
     FIRST_LOSS_TIME_FIELD_NUMBER: _builtins.int
+    ERROR_PACKETS_FIELD_NUMBER: _builtins.int
+    MAX_SILENT_PACKETS_FIELD_NUMBER: _builtins.int
+    MISSING_FIELD_NUMBER: _builtins.int
     port: _builtins.str
     """The port that packets leave by."""
     peer: _builtins.str
@@ -103,7 +106,7 @@ class LinkLoss(_message.Message):
     """Given to the port, with Ethernet headers and the colour's four bytes."""
     bytes: _builtins.int
     lost_packets: _builtins.int
-    """Those that did not reach the peer. What is neither silent nor congestion was lost to a cut."""
+    """Those that did not reach the peer. What has none of the causes below was lost to a cut."""
     lost_bytes: _builtins.int
     silent_packets: _builtins.int
     congestion_packets: _builtins.int
@@ -119,6 +122,14 @@ class LinkLoss(_message.Message):
     """Intervals that showed neither loss nor health."""
     first_loss_time: _builtins.float
     """The start of the first interval with a loss."""
+    error_packets: _builtins.int
+    """Those that either end counted as errors. Only ports' own counters tell them apart."""
+    max_silent_packets: _builtins.int
+    """Ports' own counters give silent loss as a range, from silent_packets to this."""
+    @_builtins.property
+    def missing(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The names of the fields of loss that were not measured. They hold zero."""
+
     def __init__(
         self,
         *,
@@ -137,10 +148,13 @@ class LinkLoss(_message.Message):
         known_periods: _builtins.int = ...,
         unknown_periods: _builtins.int = ...,
         first_loss_time: _builtins.float | None = ...,
+        error_packets: _builtins.int = ...,
+        max_silent_packets: _builtins.int = ...,
+        missing: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_delay_seconds", b"_delay_seconds", "_first_loss_time", b"_first_loss_time", "_jitter_seconds", b"_jitter_seconds", "_peer", b"_peer", "delay_seconds", b"delay_seconds", "first_loss_time", b"first_loss_time", "jitter_seconds", b"jitter_seconds", "peer", b"peer"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_delay_seconds", b"_delay_seconds", "_first_loss_time", b"_first_loss_time", "_jitter_seconds", b"_jitter_seconds", "_peer", b"_peer", "bytes", b"bytes", "clock_offset", b"clock_offset", "congestion_packets", b"congestion_packets", "delay_seconds", b"delay_seconds", "first_loss_time", b"first_loss_time", "jitter_seconds", b"jitter_seconds", "known_periods", b"known_periods", "lost_bytes", b"lost_bytes", "lost_packets", b"lost_packets", "packets", b"packets", "peer", b"peer", "port", b"port", "silent_packets", b"silent_packets", "unannounced_packets", b"unannounced_packets", "unknown_periods", b"unknown_periods"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_delay_seconds", b"_delay_seconds", "_first_loss_time", b"_first_loss_time", "_jitter_seconds", b"_jitter_seconds", "_peer", b"_peer", "bytes", b"bytes", "clock_offset", b"clock_offset", "congestion_packets", b"congestion_packets", "delay_seconds", b"delay_seconds", "error_packets", b"error_packets", "first_loss_time", b"first_loss_time", "jitter_seconds", b"jitter_seconds", "known_periods", b"known_periods", "lost_bytes", b"lost_bytes", "lost_packets", b"lost_packets", "max_silent_packets", b"max_silent_packets", "missing", b"missing", "packets", b"packets", "peer", b"peer", "port", b"port", "silent_packets", b"silent_packets", "unannounced_packets", b"unannounced_packets", "unknown_periods", b"unknown_periods"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__delay_seconds: _TypeAlias = _typing.Literal["delay_seconds"]  # noqa: Y015
     _WhichOneofArgType__delay_seconds: _TypeAlias = _typing.Literal["_delay_seconds", b"_delay_seconds"]  # noqa: Y015
@@ -254,7 +268,7 @@ class Loss(_message.Message):
 
     @_builtins.property
     def edges(self) -> _containers.RepeatedCompositeFieldContainer[Global___LinkLoss]:
-        """To and from NICs, where traffic is measured and loss cannot be."""
+        """To and from NICs, where only the drops that a switch counts can show."""
 
     @_builtins.property
     def switches(self) -> _containers.RepeatedCompositeFieldContainer[Global___SwitchLoss]:
@@ -626,6 +640,12 @@ class PortStatus(_message.Message):
     RECEIVED_BYTES_FIELD_NUMBER: _builtins.int
     SENT_BYTES_FIELD_NUMBER: _builtins.int
     ERRORS_FIELD_NUMBER: _builtins.int
+    RECEIVED_DISCARDS_FIELD_NUMBER: _builtins.int
+    SENT_DISCARDS_FIELD_NUMBER: _builtins.int
+    QUEUE_DROPS_FIELD_NUMBER: _builtins.int
+    RECEIVED_PAUSES_FIELD_NUMBER: _builtins.int
+    SENT_PAUSES_FIELD_NUMBER: _builtins.int
+    MISSING_FIELD_NUMBER: _builtins.int
     port: _builtins.str
     up: _builtins.bool
     received_packets: _builtins.int
@@ -633,6 +653,17 @@ class PortStatus(_message.Message):
     received_bytes: _builtins.int
     sent_bytes: _builtins.int
     errors: _builtins.int
+    received_discards: _builtins.int
+    sent_discards: _builtins.int
+    queue_drops: _builtins.int
+    """By all its output queues."""
+    received_pauses: _builtins.int
+    """PFC frames."""
+    sent_pauses: _builtins.int
+    @_builtins.property
+    def missing(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The names of the counters that the switch does not have. They hold zero."""
+
     def __init__(
         self,
         *,
@@ -643,10 +674,16 @@ class PortStatus(_message.Message):
         received_bytes: _builtins.int = ...,
         sent_bytes: _builtins.int = ...,
         errors: _builtins.int = ...,
+        received_discards: _builtins.int = ...,
+        sent_discards: _builtins.int = ...,
+        queue_drops: _builtins.int = ...,
+        received_pauses: _builtins.int = ...,
+        sent_pauses: _builtins.int = ...,
+        missing: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["errors", b"errors", "port", b"port", "received_bytes", b"received_bytes", "received_packets", b"received_packets", "sent_bytes", b"sent_bytes", "sent_packets", b"sent_packets", "up", b"up"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["errors", b"errors", "missing", b"missing", "port", b"port", "queue_drops", b"queue_drops", "received_bytes", b"received_bytes", "received_discards", b"received_discards", "received_packets", b"received_packets", "received_pauses", b"received_pauses", "sent_bytes", b"sent_bytes", "sent_discards", b"sent_discards", "sent_packets", b"sent_packets", "sent_pauses", b"sent_pauses", "up", b"up"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -31,7 +31,23 @@ class Column(IntEnum):
     """The intervals whose delay only a clock offset can explain."""
 
 
+class PortColumn(IntEnum):
+    """More columns, which links and edges have only where they come from ports' own counters."""
+
+    FROM_PORTS = 13
+    """How many of the known intervals came from those. The next three also count intervals."""
+    WITH_DROPS = 14
+    WITH_ERRORS = 15
+    BOUNDED = 16
+    """The intervals in which silent loss was given a range. SILENT is its lower end."""
+    ERRORS = 17
+    RISE = 18
+    SKEW = 19
+    """These two add up to the range's upper end. SKEW is that of the first interval, not a sum."""
+
+
 COUNTED = Column.LOST_BYTES + 1
+WIDEST = len(Column) + len(PortColumn)
 
 
 class Kind(StrEnum):
@@ -53,22 +69,30 @@ class Table:
     """By `Column`, then by key."""
 
     def __add__(self, other: "Table") -> "Table":
-        if self.keys is other.keys:
-            return Table(self.keys, self.values + other.values)
-        # The other's keys come first, and if they are all, the sum shares them.
-        place = {key: index for index, key in enumerate(other.keys)}
-        mine = [place.setdefault(key, len(place)) for key in self.keys]
-        values = np.zeros((len(self.values), len(place)), np.int64)
-        values[:, : len(other.keys)] = other.values
-        values[:, mine] += self.values
-        return Table(other.keys if len(place) == len(other.keys) else tuple(place), values)
+        """The other table is the later one."""
+        width = max(len(self.values), len(other.values))
+        keys, mine, theirs = other.keys, widened(self.values, width), widened(other.values, width)
+        if self.keys is not other.keys:
+            # The other's keys come first, and if they are all, the sum shares them.
+            place = {key: index for index, key in enumerate(other.keys)}
+            indexes = [place.setdefault(key, len(place)) for key in self.keys]
+            keys = other.keys if len(place) == len(other.keys) else tuple(place)
+            spread = np.zeros((2, width, len(place)), np.int64)
+            spread[0][:, indexes], spread[1][:, : len(other.keys)] = mine, theirs
+            mine, theirs = spread
+        values = mine + theirs
+        if width == WIDEST:
+            values[PortColumn.SKEW] -= theirs[PortColumn.SKEW] * (mine[PortColumn.BOUNDED] > 0)
+        return Table(keys, values)
 
     def rows(self, indexes: Iterable[int] | None = None) -> Iterator[tuple[Key, list[int]]]:
+        """Each row has every column, with zero in those that the table lacks."""
+        rest = [0] * (WIDEST - len(self.values))
         for index in range(len(self.keys)) if indexes is None else indexes:
-            yield self.keys[index], self.values[:, index].tolist()
+            yield self.keys[index], self.values[:, index].tolist() + rest
 
-    def having(self, column: Column) -> Iterator[tuple[Key, list[int]]]:
-        return self.rows(np.flatnonzero(self.values[column]).tolist())
+    def having(self, column: int) -> Iterator[tuple[Key, list[int]]]:
+        return self.rows(np.flatnonzero(self.values[column : column + 1]).tolist())
 
     def where(self, is_wanted: Callable[[Key], bool]) -> "Table":
         return self._only([index for index, key in enumerate(self.keys) if is_wanted(key)])
@@ -82,6 +106,28 @@ class Table:
 
     def _only(self, indexes: list[int]) -> "Table":
         return Table(tuple(self.keys[index] for index in indexes), self.values[:, indexes])
+
+
+def widened(values: Ints, width: int = WIDEST) -> Ints:
+    """A table's values with so many columns."""
+    return np.pad(values, ((0, width - len(values)), (0, 0))) if len(values) < width else values
+
+
+def intervals_measuring(values: Ints, kind: Kind) -> dict[int, Ints]:
+    """For each column of loss, in how many intervals each link or edge had it measured.
+
+    Colours tell nothing of an edge's loss, and count errors as silent loss.
+    """
+    values = widened(values)
+    coloured = (values[Column.KNOWN] - values[PortColumn.FROM_PORTS]) * (kind is Kind.LINKS)
+    drops, errors, bounded = values[PortColumn.WITH_DROPS : PortColumn.BOUNDED + 1]
+    return {
+        Column.LOST: coloured + np.maximum.reduce([drops, errors, bounded]),
+        Column.LOST_BYTES: coloured,
+        Column.CONGESTION: coloured + drops,
+        Column.SILENT: coloured + bounded,
+        PortColumn.ERRORS: errors,
+    }
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ import numpy as np
 from aidc.fields import Port
 from aidc.topology import Topology
 from aidc.units import DURATION
-from aidc_flowctl.accounting.figures import Column, Figures, Key, Kind, Table
+from aidc_flowctl.accounting.figures import Column, Figures, Key, Kind, PortColumn, Table
 from aidc_flowctl.accounting.marking import Pair, Route
 
 LOSS_THRESHOLD = 0.001
@@ -25,6 +25,9 @@ ADDED_DELAY_INTERVALS = 3
 STRAGGLER_INTERVALS = 10
 STRAGGLER_SHARE = 0.5
 STRAGGLER_LEAST_PACKETS = 1000
+
+_BY_QUEUE = "were dropped by its full queue"
+_DAMAGED = "were damaged on the way to {peer}"
 
 
 class Finding(NamedTuple):
@@ -81,17 +84,25 @@ class Health:
         peer = self._topology.peer
         for kind, table, column, what in (
             ("silent_loss", Kind.LINKS, Column.SILENT, "vanished on the way to {peer}"),
-            ("congestion", Kind.LINKS, Column.CONGESTION, "were dropped by its full queue"),
+            ("congestion", Kind.LINKS, Column.CONGESTION, _BY_QUEUE),
+            ("congestion", Kind.EDGES, Column.CONGESTION, _BY_QUEUE),
+            ("link_errors", Kind.LINKS, PortColumn.ERRORS, _DAMAGED),
+            ("link_errors", Kind.EDGES, PortColumn.ERRORS, _DAMAGED),
             ("switch_loss", Kind.SWITCHES, Column.LOST, "came in and never left"),
             ("unannounced_traffic", Kind.EDGES, Column.UNANNOUNCED, "belong to no job"),
         ):
             for (subject,), row in tables[table].having(column):
-                said = what.format(peer=peer(subject)) if table is Kind.LINKS else what
-                share = f"{row[column]:,} of {row[Column.PACKETS]:,} packets"
-                yield Finding(kind, subject, f"in one interval, {share} {said}")
+                said = what if table is Kind.SWITCHES else what.format(peer=peer(subject))
+                share = f"in one interval, {row[column]:,} of {row[Column.PACKETS]:,} packets"
+                if row[column] > row[Column.PACKETS] or (
+                    column is Column.SILENT and row[PortColumn.BOUNDED]
+                ):
+                    # Ports' counters may show a loss later than the traffic that had it.
+                    share = f"at least {row[column]:,} packets"
+                yield Finding(kind, subject, f"{share} {said}")
 
     def _faulty(self, links: Table) -> Iterator[tuple[Port, str]]:
-        for (port,), _ in links.having(Column.SILENT):
+        for (port,), _ in (*links.having(Column.SILENT), *links.having(PortColumn.ERRORS)):
             self._losses.setdefault(port, deque(maxlen=MEMORY_INTERVALS))
         watched = [
             i for i, key in enumerate(links.keys if self._losses else ()) if key[0] in self._losses
@@ -99,12 +110,15 @@ class Health:
         for (port,), row in links.rows(watched):
             if not row[Column.KNOWN]:
                 continue
-            self._losses[port].append((row[Column.PACKETS], row[Column.SILENT]))
+            now = row[Column.SILENT] + row[PortColumn.ERRORS]
+            self._losses[port].append((row[Column.PACKETS], now))
             sent, lost = map(sum, zip(*self._losses[port], strict=True))
             if not lost:
                 del self._losses[port]
-            elif row[Column.SILENT] and lost >= max(LEAST_LOST, LOSS_THRESHOLD * sent):
-                yield port, f"{port} silently lost {lost:,} of {sent:,} packets"
+            elif now and lost >= max(LEAST_LOST, LOSS_THRESHOLD * sent):
+                how = "lost" if row[PortColumn.ERRORS] else "silently lost"
+                least = " at least" * row[PortColumn.FROM_PORTS]
+                yield port, f"{port} {how}{least} {lost:,} of {max(sent, lost):,} packets"
 
     def _delayed(self, links: Table) -> Iterator[Finding]:
         for (port,), _ in links.having(Column.IMPOSSIBLE):

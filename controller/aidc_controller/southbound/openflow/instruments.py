@@ -18,7 +18,6 @@ from os_ken.ofproto import ofproto_v1_3 as ofp
 from os_ken.ofproto import ofproto_v1_3_parser as parser
 
 from aidc_controller.southbound.device import SwitchError
-from aidc_controller.southbound.observer import PortCounts
 from aidc_controller.southbound.openflow import codec, counting
 from aidc_controller.southbound.openflow.codec import PROTOCOL
 from aidc_controller.southbound.openflow.cookies import COOKIE_MASK, COUNTING_COOKIE
@@ -27,6 +26,7 @@ from aidc_controller.southbound.openflow.session import Session
 from aidc_controller.southbound.openflow.values import Count, Rule
 from aidc_flowctl.accounting.counters import Ints
 from aidc_flowctl.accounting.marking import MAX_SLOTS, Points
+from aidc_flowctl.accounting.port_counts import PortCounts
 
 METER_STATS = np.dtype(
     {
@@ -38,7 +38,8 @@ METER_STATS = np.dtype(
 )
 """Of a meter with one band."""
 
-_PORT_STATS = struct.Struct("!I4xQQQQ16xQQ40x")
+_PORT_STATS = struct.Struct("!I4x8Q40x")
+"""A port's number, and its counters in the order of `PortCounts`."""
 _NEVER_REACHED = parser.OFPMeterBandDrop(rate=2**32 - 1)
 """Packets a second: three times what 800G can carry."""
 _OURS = range(FIRST_METER, meter(MAX_SLOTS, 0))
@@ -106,8 +107,10 @@ class OpenFlowInstruments:
         if len(body) % _PORT_STATS.size:
             raise SwitchError("its port counters cannot be understood")
         # All ones stands for a counter that the port lacks.
-        rows = ([count % (2**64 - 1) for count in row] for row in _PORT_STATS.iter_unpack(body))
-        return {row[0]: PortCounts._make([*row[1:5], row[5] + row[6]]) for row in rows}
+        return {
+            number: PortCounts(*(None if count == 2**64 - 1 else count for count in counts))
+            for number, *counts in _PORT_STATS.iter_unpack(body)
+        }
 
     async def send(self, frames: Iterable[tuple[int, bytes]]) -> None:
         def packet_out(port: int, frame: bytes) -> Any:

@@ -6,17 +6,18 @@ changes only when a port comes up, so that is when they are sent.
 
 import asyncio
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from aidc.fields import Port
 from aidc.topology import Node, Role, Topology
-from aidc_controller.southbound.observer import PortReading, ignoring_failures
+from aidc_controller.southbound.observer import ignoring_failures
 from aidc_controller.southbound.openflow.counting import HEAR_LLDP
 from aidc_flowctl import lldp
 from aidc_flowctl.accounting.counters import Ints
 from aidc_flowctl.accounting.marking import Points
+from aidc_flowctl.accounting.port_counts import PortReading
 from aidc_flowctl.lldp import End
 
 if TYPE_CHECKING:
@@ -55,6 +56,10 @@ class OpenFlowObservers:
         await ignoring_failures(_announce(s, s.live_ports) for s in switches.values())
         await asyncio.sleep(LISTEN_SECONDS)
         await ignoring_failures(each.hold(set()) for each in deaf if not each.is_counting)
+
+    def faults(self) -> dict[str, str]:
+        """The reconciler tells of a switch that has not connected."""
+        return {}
 
     def _switches(self) -> dict[int, "OpenFlowSwitch"]:
         return {switch.dpid: switch for switch in self.connections if switch.is_ready}
@@ -96,12 +101,16 @@ class OpenFlowObserver:
         return {self._names.port(dpid, n): n in live for n in (*self._declared(), *live)}
 
     async def port_counters(self) -> PortReading:
-        switch, declared = self._switch, self._declared()
+        switch, declared, began = self._switch, self._declared(), time.monotonic()
         counts = await switch.instruments.ports()
         named = {port: counts[n] for n, port in declared.items() if n in counts}
         steady = switch.live_ports - switch.fallen_ports
         switch.fallen_ports.clear()
-        return PortReading(time.time(), named, {p for n, p in declared.items() if n not in steady})
+        down = {port for number, port in declared.items() if number not in steady}
+        return PortReading(began, time.monotonic(), named, dict.fromkeys(named, self.epoch), down)
+
+    async def routes(self, prefixes: Collection[str]) -> None:
+        """An OpenFlow switch has rules, which its `Device` reads."""
 
     async def neighbours(self) -> dict[Port, Port]:
         switch, names, instruments = self._switch, self._names, self._switch.instruments

@@ -6,7 +6,15 @@ from functools import cached_property
 import numpy as np
 
 from aidc_controller.web.view.indexed import NOWHERE, IndexedTopology
-from aidc_flowctl.accounting.figures import Column, Figures, Key, Kind, Table
+from aidc_flowctl.accounting.figures import (
+    WIDEST,
+    Column,
+    Figures,
+    Key,
+    Kind,
+    Table,
+    intervals_measuring,
+)
 from aidc_te.flows import Floats, Ints
 
 RATE_SECONDS = 3.0
@@ -59,8 +67,17 @@ class Measured:
 
     @cached_property
     def lost(self) -> Floats:
-        """Loss cannot be measured to and from NICs."""
-        return np.where(self._total(Column.KNOWN) > 0, self._total(Column.LOST), np.nan)
+        """Where silent loss is a range, this counts its lower end."""
+        intervals = np.zeros(self._arcs.count + 1)
+        for entry in self.entries:
+            for arcs, measuring in self._measuring_loss(entry):
+                intervals[arcs] += measuring
+        return np.where(intervals[:NOWHERE] > 0, self._total(Column.LOST), np.nan)
+
+    @cached_property
+    def is_exact(self) -> bool:
+        """False if some loss comes from ports' own counters, which may not show all of it."""
+        return all(len(entry.tables[Kind.LINKS].values) < WIDEST for entry in self.entries)
 
     @cached_property
     def lost_in_switches(self) -> int:
@@ -86,6 +103,8 @@ class Measured:
         for entry in self.entries:
             values = np.hstack([each[:, is_wanted[at]] for at, each in self._tables(entry)])
             bps, per_second = rates(entry, values)
+            if not any(n[is_wanted[at]].any() for at, n in self._measuring_loss(entry)):
+                per_second = None
             timed = values[:, values[Column.TIMED] > 0]
             delays = timed[Column.DELAY_NS] / timed[Column.TIMED] / 1e9
             traffic.append((entry.end, bps))
@@ -95,9 +114,19 @@ class Measured:
 
     def _total(self, column: Column) -> Floats:
         found = np.zeros(self._arcs.count + 1)
-        for table in (entry.tables[Kind.LINKS] for entry in self.entries):
-            found[self._arcs.of(table)] += table.values[column]
+        for entry in self.entries:
+            for arcs, values in self._tables(entry):
+                found[arcs] += values[column]
         return found[:NOWHERE]
+
+    def _measuring_loss(self, entry: Figures) -> Iterator[tuple[Ints, Ints]]:
+        """Arcs, and in how many of the entry's intervals their loss was measured."""
+        for kind in (Kind.LINKS, Kind.EDGES):
+            table = entry.tables[kind]
+            if len(table.values) == WIDEST:
+                yield self._arcs.of(table), intervals_measuring(table.values, kind)[Column.LOST]
+            elif kind is Kind.LINKS:
+                yield self._arcs.of(table), table.values[Column.KNOWN]
 
     def _tables(self, entry: Figures) -> Iterator[tuple[Ints, Ints]]:
         for table in (entry.tables[Kind.LINKS], entry.tables[Kind.EDGES]):

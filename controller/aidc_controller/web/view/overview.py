@@ -48,7 +48,11 @@ def _figures(snapshot: Snapshot) -> Iterator[tuple[str, Cell, str]]:
         now = None if np.isnan(sent).all() else float(np.nansum(sent))
         yield "NICs send", parts.rate(now), "measured"
         lost = np.nansum(measured.lost) + measured.lost_in_switches
-        yield "lost packets", parts.alarming(f"{lost:,.0f}", bool(lost)), "measured"
+        if np.isnan(measured.lost).all() and not lost:
+            yield "lost packets", parts.UNKNOWN, "not measured"
+        else:
+            how = "measured" if measured.is_exact else "measured, at least"
+            yield "lost packets", parts.alarming(f"{lost:,.0f}", bool(lost)), how
     elif snapshot.plans:
         yield "lower bound", f"{summary.lower_bound:.2f}", "proven"
         yield "flows", f"{sum(len(plan.flows) for plan in snapshot.plans.values()):,}", "planned"

@@ -1,0 +1,1 @@
+"""Watching switches by gNMI. Nothing here can write to a switch: the Set call is not defined."""
