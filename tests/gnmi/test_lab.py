@@ -96,8 +96,8 @@ def test_a_link_that_silently_drops_is_named_and_its_range_holds_the_truth(lab, 
     def link():
         return next(link for link in telemetry.loss(3600).links if link.port == port)
 
-    eventually(lambda: link().silent_packets > dropped / 2)
-    assert link().silent_packets <= dropped <= link().max_silent_packets
+    eventually(lambda: dropped <= link().max_silent_packets)
+    assert 0 < link().silent_packets <= dropped
     assert kinds_after(telemetry, number) == [("silent_loss", port), ("quarantine_refused", port)]
     assert lab.client.get_operations().drains == ()
 

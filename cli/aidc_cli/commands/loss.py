@@ -56,7 +56,7 @@ def _print_loss(found: "Loss") -> None:
         print("loss on links between switches is unknown.")
     else:
         is_range = any(link.max_silent_packets > link.silent_packets for link in found.links)
-        print(f"{'at least ' * is_range}{lost:,} packets lost on links between switches.")
+        print(f"{lost:,} packets {'known to be ' * is_range}lost on links between switches.")
     shown = [k for k in found.links if k.packets or k.lost_packets or not k.known_periods]
     shown += (edge for edge in found.edges if edge.lost_packets)
     if shown:
