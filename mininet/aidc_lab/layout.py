@@ -151,7 +151,7 @@ class Layout:
         A router's ports have the names that the exports for FRR give them.
         """
         if not self.is_nic(port) and self.is_routed:
-            from aidc_controller.southbound.exports.frr import interface_names
+            from aidc_controller.southbound.interface_names import interface_names
 
             return interface_names(self.topology, node_of(port))[port]
         if not self.is_nic(port):

@@ -14,7 +14,7 @@ from aidc.errors import InputError
 from aidc.fields import Port
 from aidc.topology import Driver, Node, Role, Topology, node_of
 from aidc_controller.forwarding.prefixes import address_number, blocks, prefixes
-from aidc_controller.southbound.exports.frr import interface_names
+from aidc_controller.southbound.interface_names import interface_names
 
 # RFC 2544 sets 198.18.0.0/15 aside for test networks.
 CONTROLLER_ADDRESS = IPv4Address("198.18.0.1")

@@ -15,8 +15,8 @@ from pathlib import Path
 
 from aidc import schema
 from aidc.topology import Topology, node_of
-from aidc_controller.southbound.exports.frr import interface_names
 from aidc_controller.southbound.exports.static import DEFAULT_LINK_NETWORK, link_addresses
+from aidc_controller.southbound.interface_names import interface_names
 
 DAEMONS = Path("/usr/lib/frr")
 PACKETS = 20

@@ -4,8 +4,7 @@ No rule matches a source port. FRR 8.4 accepts ``match src-port`` and reports it
 leaves it out of the kernel's rule, which then catches the whole NIC pair.
 """
 
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from ipaddress import IPv4Network
 
@@ -15,20 +14,11 @@ from aidc.formats.cabling import listed
 from aidc.topology import Topology
 from aidc_controller.forwarding.intent import Intent, Pin
 from aidc_controller.southbound.exports.static import StaticExport
+from aidc_controller.southbound.interface_names import interface_names
 
 ABILITIES = Abilities(Matching.NIC_PAIR, fences=False, failover=False)
 MAX_POLICY_RULES = 700
 """The highest sequence number of a pbr-map in FRR 8."""
-
-_LINUX_NAME = re.compile(r"[A-Za-z][\w.-]{0,14}", re.ASCII)
-
-
-def interface_names(topology: Topology, switch: str) -> Mapping[Port, str]:
-    """The ports' labels, if Linux can name interfaces so, and else ``swp`` and their numbers."""
-    labels = {port: port.partition(":")[2] for port in topology.ports[switch]}
-    if all(map(_LINUX_NAME.fullmatch, labels.values())):
-        return labels
-    return {port: f"swp{topology.port_number[port]}" for port in labels}
 
 
 class FrrExport(StaticExport):

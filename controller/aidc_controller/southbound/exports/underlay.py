@@ -19,8 +19,8 @@ from aidc.errors import AidcError
 from aidc.fields import Port
 from aidc.topology import Driver, Node, Topology
 from aidc_controller.southbound.bgp.settings import prefix_limit
-from aidc_controller.southbound.exports.frr import interface_names
 from aidc_controller.southbound.exports.running import RunningConfig, read_running
+from aidc_controller.southbound.interface_names import interface_names
 
 _NAME = "AIDC"
 """All that is added has a name that starts so."""

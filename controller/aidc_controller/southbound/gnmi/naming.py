@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from aidc.fields import Port
 from aidc.topology import Topology, node_of
-from aidc_controller.southbound.exports.frr import interface_names
 from aidc_controller.southbound.gnmi.schema import Interface, Lldp, Neighbour
+from aidc_controller.southbound.interface_names import interface_names
 
 _PLAIN_NAME = re.compile(r"[\w./-]{1,64}", re.ASCII)
 
