@@ -8,7 +8,7 @@ import numpy as np
 from aidc.errors import InputError
 from aidc.job import Job
 from aidc.prediction import Conditions, Memory, PhaseTime, Prediction
-from aidc.topology import Topology
+from aidc.topology import Driver, Topology
 from aidc.units import DURATION, RATE, SIZE
 from aidc_te.flows import Traffic
 from aidc_te.prediction.layouts import remedy
@@ -44,7 +44,7 @@ def predict(topology: Topology, job: Job, conditions: Conditions | None = None) 
         else None,
         memory=_memory(workload, conditions),
         serving=serving(network, job, conditions) if job.inference else None,
-        assumptions=assumptions(job, conditions),
+        assumptions=(*assumptions(job, conditions), *_fabric_assumptions(topology)),
     )
 
 
@@ -111,6 +111,11 @@ def assumptions(job: Job, conditions: Conditions) -> tuple[str, ...]:
         ]
     found += _training_assumptions(job, conditions)
     return (*found, *(serving_assumptions(job, conditions) if job.inference else ()))
+
+
+def _fabric_assumptions(topology: Topology) -> Iterator[str]:
+    if any(switch.driver is Driver.NONE for switch in topology.switches):
+        yield "Switches that take no pins spread traffic evenly. Hashing does worse than that."
 
 
 def _training_assumptions(job: Job, conditions: Conditions) -> Iterator[str]:

@@ -14,6 +14,7 @@ from aidc.topology import Role, node_of
 from aidc_controller.status.troubles import plan_troubles
 from aidc_te.compare import compare
 from aidc_te.planning import diff, drain_obstacle, plan
+from aidc_te.prediction import predict
 from aidc_te.routing import Routes
 from aidc_te.traffic import expand
 from tests.support.pin_walking import check_pins, check_spread, shortest_next_hops
@@ -227,6 +228,17 @@ def test_compare_hashes_the_flows_that_no_pin_steers():
 
     unpinned, ecmp = results(driven(TWO_SITES, "none"))
     assert unpinned == ecmp > results(driven(TWO_SITES, "bgp"))[0]
+
+
+def test_a_prediction_is_for_the_switches_drivers():
+    topology = wired("h0/l0 h1/l0 l0/s0@200 l0/s1@200 l1/s0 l1/s1 h2/l1")
+    incast = job([("h0:1", "h2:1"), ("h1:1", "h2:1")])
+    by_pair, pinned, unpinned = (
+        predict(driven(topology, driver), incast) for driver in ("openflow", "bgp", "none")
+    )
+    assert pinned.iteration_seconds == pytest.approx(2 * by_pair.iteration_seconds, rel=0.01)
+    (more,) = set(unpinned.assumptions) - set(pinned.assumptions)
+    assert "take no pins" in more
 
 
 def test_the_command_says_what_it_cannot_promise(aidc, tmp_path):
