@@ -60,6 +60,15 @@ class Tables:
                 walks += [(hop, share / len(hops)) for hop in hops]
         return found
 
+    def loads(self, flows, rates):
+        """By port, if every switch spreads evenly."""
+        total = heaviest(
+            (port, flow, rate * share)
+            for flow, rate in zip(flows, rates, strict=True)
+            for port, share in self.shares(flow.src, flow.dst, flow.source_port).items()
+        )
+        return {port: rate / self.topology.link[port].capacity for port, rate in total.items()}
+
     def paths(self, src, dst, source_port=None):
         """Every path that hashing might give a packet."""
         found, walks = set(), [(src,)]
@@ -94,15 +103,10 @@ def check_spread(topology, plan, undrained=None):
     """The plan's loads, rates and expected links are those of walked packets. Returns the loads."""
     tables, summary = check_pins(topology, plan, undrained), plan.summary
     shares = [tables.shares(flow.src, flow.dst, flow.source_port) for flow in plan.flows]
-
-    def loads(rates):
-        rows = zip(plan.flows, rates, shares, strict=True)
-        total = heaviest((p, f, rate * share) for f, rate, own in rows for p, share in own.items())
-        return {port: rate / topology.link[port].capacity for port, rate in total.items()}
-
-    load = loads(demands(topology, plan.flows))
+    load = tables.loads(plan.flows, demands(topology, plan.flows))
     assert math.isclose(summary.max_load, max(load.values(), default=0), rel_tol=1e-6)
-    assert max(loads([flow.rate_bps for flow in plan.flows]).values(), default=0) < 1 + 1e-6
+    booked = tables.loads(plan.flows, [flow.rate_bps for flow in plan.flows])
+    assert max(booked.values(), default=0) < 1 + 1e-6
     uncertain = {port for own in shares for port, share in own.items() if share < 1 - 1e-9}
     assert set(plan.expected_links) == uncertain
     for flow, own in zip(plan.flows, shares, strict=True):

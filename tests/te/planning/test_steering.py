@@ -181,6 +181,8 @@ def test_a_lost_long_link_changes_only_the_pins_that_named_it():
     before, _ = spread(topology, job(ACROSS))
     port = before.flows[0].pinned_ports[0]
     after, _ = spread(topology.with_links_down([port]), job(ACROSS), previous=before)
+    assert (after.summary.max_load, after.summary.gap) == (4, 0)
+    assert "for what ECMP brings there" in after.summary.cut.description
     had_it = {flow.dst for flow in before.flows if port in flow.pinned_ports}
     assert {move.dst for move in diff(before, after).moves} == had_it
 

@@ -7,6 +7,7 @@ from itertools import product
 import pytest
 
 from aidc.topology import node_of
+from aidc_te.pins import Pin
 from aidc_te.planning import Planner, drain_obstacle
 from aidc_te.traffic import expand
 from tests.support import plan_checks
@@ -118,5 +119,33 @@ def test_small_cases_reach_the_optimum_by_destination_and_the_bound_is_not_above
                 break
     plan = Planner().plan(topology, [expand(topology, job) for job in jobs])
     best = least_max_load_by_destination(topology, plan.flows, options)
+    assert plan.summary.lower_bound <= best + 1e-9
+    assert plan.summary.max_load == pytest.approx(best)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_no_pins_give_an_expected_load_below_the_bound(seed):
+    rng = random.Random(seed)
+    while True:
+        whole = cases.sites("ab", **random_shape(rng))
+        damaged = whole.with_links_down([rng.choice(whole.links).a])
+        topology = cases.driven(damaged, lambda _: rng.choice(("bgp", "none")))
+        jobs = cases.random_jobs(rng, topology, 5, receivers=rng.sample(topology.nics, 2))
+        plan = Planner().plan(topology, [expand(topology, job) for job in jobs])
+        tables = check_pins(topology, plan)
+        options = [
+            [Pin(None, dst, None, port) for port in ports]
+            for dst in sorted({flow.dst for flow in plan.flows})
+            for switch in topology.switches
+            if switch.driver == "bgp" and len(ports := tables.own_routes(switch.name, dst)) > 1
+        ]
+        if plan.summary.unsteered_flows and 1 < math.prod(map(len, options)) <= 64:
+            break
+    demand, best = plan_checks.demands(topology, plan.flows), math.inf
+    for choice in product(*options):
+        tables.pins = {
+            s.name: [p for p in choice if node_of(p.out) == s.name] for s in topology.switches
+        }
+        best = min(best, max(tables.loads(plan.flows, demand).values()))
     assert plan.summary.lower_bound <= best + 1e-9
     assert plan.summary.max_load == pytest.approx(best)

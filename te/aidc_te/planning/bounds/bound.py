@@ -79,6 +79,12 @@ class Bound:
             )
             self.cut = Cut(words, (graph.ports[arc],), self.value * capacity, capacity)
 
+    def add_divisible(self, cuts: Cuts, demand: Floats) -> None:
+        """Take in cuts whose demand is known, and may be shared out over their links in any way."""
+        capacity = sums(cuts.arc_cut, self._flows.graph.capacity[cuts.arc], cuts.count)
+        load = demand / np.where(capacity > 0, capacity, np.inf)
+        self._raise_to(cuts, Forced(load, demand, capacity))
+
     def _as_steered(self, cuts: Cuts, steering: Steering) -> tuple[Flows, Pieces, Cuts]:
         """The flows that cross the cuts, with those joined that must take the same link of one.
 
@@ -104,9 +110,11 @@ class Bound:
 
     def _add(self, cuts: Cuts) -> None:
         if steering := self._flows.steering:
-            forced = forced_load(*self._as_steered(cuts, steering))
+            self._raise_to(cuts, forced_load(*self._as_steered(cuts, steering)))
         else:
-            forced = forced_load(self._flows, self._pieces, cuts)
+            self._raise_to(cuts, forced_load(self._flows, self._pieces, cuts))
+
+    def _raise_to(self, cuts: Cuts, forced: Forced) -> None:
         np.maximum.at(self.floor, cuts.arc, forced.load[cuts.arc_cut])
         tier = self._flows.graph.link_tiers[1][cuts.arc]
         top = highest(cuts.arc_cut, tier, cuts.count)

@@ -25,6 +25,7 @@ from aidc_te.planning.paths.splitting import possible_parts
 from aidc_te.planning.previous import path_matrix, unchanged, worst_before
 from aidc_te.planning.report import Routed, Spread, bound_ports, paths_until_bound, port_tuples
 from aidc_te.planning.rules import Matches, fitting
+from aidc_te.planning.steered.arrivals import arrival_cuts
 from aidc_te.planning.steered.repair import PinRepair
 from aidc_te.planning.steered.units import PinUnits
 from aidc_te.steering import Steering
@@ -56,7 +57,7 @@ def choose_pins(
     units = PinUnits.of(draft.flows, np.isin(draft.flows.pair, limited))
     repair = PinRepair(draft.flows, steering, units, draft.paths, effort)
 
-    tolerated = repair.forced
+    bound, tolerated = _bound(flows, repair, start), repair.forced
     if previous:
         repair.start_from(_previous_pins(repair, previous))
         repair.home[~repair.loose] = repair.paths[~repair.loose]
@@ -64,7 +65,6 @@ def choose_pins(
         row_of_pair = np.zeros(flows.pairs, np.int64)
         row_of_pair[offered.flows.pair] = np.arange(len(offered.flows))
         repair.start_from(offered.paths[row_of_pair[draft.flows.pair[units.row]]])
-    bound = _bound(flows, repair, start)
     if previous:
         tolerated = np.maximum(tolerated, _tolerated(repair, previous, bound))
     _search(repair, bound, tolerated)
@@ -110,6 +110,8 @@ def _bound(flows: Flows, repair: PinRepair, start: Start) -> Bound:
         divided = repair.flows.pair[repair.units.rows[repair.may_divide[repair.units.of_row]]]
         bound = Bound(flows, possible_parts(flows), np.isin(flows.pair, divided))
     bound.forced_by_routing(repair.forced)
+    if repair.is_fractional:
+        bound.add_divisible(*arrival_cuts(repair))
     return bound
 
 
@@ -182,15 +184,11 @@ def _usage(repair: PinRepair, arcs: Bools) -> Usage | None:
     """The share of each flow that each of these arcs can expect."""
     if not arcs.any():
         return None
-    flows, units, count = repair.flows, repair.units, repair.survey(arcs).crossings
-    found = repair.survey(arcs, int(count.sum()))
-    each = count[units.of_row]
-    shift = (np.cumsum(count) - count)[units.of_row] - (np.cumsum(each) - each)
-    entry = np.arange(each.sum()) + np.repeat(shift, each)
-    row, hop = np.nonzero(arcs[repair.fixed] & (repair.fixed != NONE))
-    crossings = Crossings(
-        np.append(np.repeat(units.rows, each), row),
-        np.append(found.arc[entry], repair.fixed[row, hop]),
-        np.append(found.share[entry], np.ones(len(row))),
+    flows, (row, arc, share) = repair.flows, repair.crossings(arcs)
+    fixed = Crossings.of(np.where(arcs[repair.fixed], repair.fixed, NONE))
+    both = Crossings(
+        np.append(row, fixed.row),
+        np.append(arc, fixed.arc),
+        np.append(share, np.ones(len(fixed.row))),
     )
-    return Usage(crossings, flows.slot, flows.slot_job, len(arcs))
+    return Usage(both, flows.slot, flows.slot_job, len(arcs))

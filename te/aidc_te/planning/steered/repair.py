@@ -97,11 +97,19 @@ class PinRepair(Negotiation):
     def crossing(self, arcs: Bools) -> Bools:
         return self.survey(arcs).crossings > 0
 
-    def survey(self, watched: Bools | None = None, room: int = 0) -> Survey:
+    def survey(self, watched: Bools | None = None, room: int = 0, stops: bool = False) -> Survey:
         """Where the units go, with `room` to list that many crossings of the watched arcs."""
-        found = self._blank_survey(watched, room)
+        found = self._blank_survey(watched, room)._replace(stops_at_pins=stops)
         self._run(kernel.follow, self._arrays, found)
         return found
+
+    def crossings(self, arcs: Bools, stops: bool = False) -> tuple[Ints, Ints, Floats]:
+        """The row, the arc and the share, for each time that a flow takes one of the arcs."""
+        units, count = self.units, self.survey(arcs, 0, stops).crossings
+        found, each = self.survey(arcs, int(count.sum()), stops), count[units.of_row]
+        shift = (np.cumsum(count) - count)[units.of_row] - (np.cumsum(each) - each)
+        entry = np.arange(each.sum()) + np.repeat(shift, each)
+        return np.repeat(units.rows, each), found.arc[entry], found.share[entry]
 
     def negotiate(self, limit: Floats, cap: Floats, watched: Bools, patience: float) -> bool:
         if not (reached := super().negotiate(limit, cap, watched, patience)):
