@@ -15,13 +15,24 @@ import pytest
 from aidc.client import Client
 from aidc_cli.options import DEFAULT_SERVER
 from aidc_controller.embedded import EmbeddedController
+from aidc_lab import Lab
 from tests.support.manual import PAGES, ROOT, blocks
 
 RUNNERS = {"sh": ["bash", "-euo", "pipefail", "-c"], "python": [sys.executable, "-c"]}
 
 
+def starts_lab(page):
+    return any("aidc lab up" in code for _, code in blocks(page, "sh"))
+
+
 def needs_lab(page):
-    return any("aidc_lab" in code for _, code in blocks(page, "python"))
+    return starts_lab(page) or any("aidc_lab" in code for _, code in blocks(page, "python"))
+
+
+def examples(page):
+    """A page that starts a lab is one shell session, which keeps the lab's address."""
+    found = blocks(page, *RUNNERS)
+    return [("sh", "".join(code for _, code in found))] if starts_lab(page) else found
 
 
 @pytest.mark.parametrize(
@@ -40,7 +51,9 @@ def test_the_examples_run(page, tmp_path, two_sites, request):
         address = stack.enter_context(EmbeddedController()).address
         stack.enter_context(Client(address)).apply_topology(two_sites)
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-        for language, code in blocks(page, *RUNNERS):
+        if starts_lab(page):
+            stack.callback(Lab.stop_shared)
+        for language, code in examples(page):
             if code.startswith("grpcurl") and not shutil.which("grpcurl"):
                 pytest.skip("grpcurl is not installed")
             done = subprocess.run(
@@ -51,4 +64,4 @@ def test_the_examples_run(page, tmp_path, two_sites, request):
                 text=True,
                 check=False,
             )
-            assert done.returncode == 0, f"{code}\n{done.stderr}"
+            assert done.returncode == 0, f"{code}\n{done.stdout}\n{done.stderr}"

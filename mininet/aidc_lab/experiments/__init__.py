@@ -13,6 +13,7 @@ from aidc_lab.experiments.result import Result
 EXPERIMENTS = {
     "accounting": "injected loss, delay and flapping, against what the controller reports",
     "balance": "one training job over two sites, under ECMP and under the plan",
+    "bgp": "pins on FRR routers: their paths, cuts with no controller, and the way back",
     "collectives": "three all-reduce schedules over a slow, delayed long link",
     "failover": "a steady flow while links are cut and drained, and the controller is killed",
     "flow-control": "4:1 onto a long link: no control, end-to-end CNP, and first-hop control",
