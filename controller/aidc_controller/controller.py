@@ -23,9 +23,10 @@ from aidc_controller.planning.rollout import Rollout
 from aidc_controller.planning.writer import Writer
 from aidc_controller.southbound.backend import Backend
 from aidc_controller.southbound.bgp.backend import BgpBackend
+from aidc_controller.southbound.bgp.confirmation import Confirmer
 from aidc_controller.southbound.gnmi.observers import GnmiObservers
 from aidc_controller.southbound.gnmi.settings import GnmiSettings
-from aidc_controller.southbound.observer import AllObservers
+from aidc_controller.southbound.observer import AllObservers, Observer
 from aidc_controller.southbound.openflow.backend import OpenFlowBackend
 from aidc_controller.southbound.openflow.observer import OpenFlowObservers
 from aidc_controller.southbound.reconciler import Reconciler
@@ -70,18 +71,23 @@ class Controller:
         self.rebalancer = Rebalancer(writer, self.reports.flaps, events)
         self.rollout = rollout = Rollout(revisions, reconciler, self.reports, progress)
         self.model = ModelledNetwork(self.reports, revisions) if model_fabric else None
+        self._confirmer = Confirmer(reconciler, progress, self._observers_by_name)
         self.jobs = Jobs(writer, reconciler, progress, events)
         self.agents = Agents(revisions)
         self.hosts = Hosts(revisions, observe_only=observe_only)
         self.host_connections = ReportedConnections(writer, self.hosts)
-        self.operator = Operator(writer, reconciler, rollout, events, observe_only=observe_only)
+        self.operator = Operator(
+            writer, reconciler, self._confirmer, rollout, events, observe_only=observe_only
+        )
         self.drains = Drains(writer, rollout, self.agents)
         optics = None if observe_only else self._optics(optical_driver)
         self.wavelengths = Wavelengths(
             writer, self.drains, rollout, events, optics, wavelength_hold
         )
         self.openflow = OpenFlowObservers()
-        self._gnmi = GnmiObservers(gnmi, revisions.topologies, self.reports.observed)
+        # The model fabric reports its own ports.
+        on_port_states = (lambda _: None) if model_fabric else self.reports.observed
+        self._gnmi = GnmiObservers(gnmi, revisions.topologies, on_port_states)
         self.observers = AllObservers(self.openflow, self._gnmi)
         self.telemetry = Telemetry(
             writer,
@@ -92,7 +98,14 @@ class Controller:
             is_on=accounting,
             observe_only=observe_only,
         )
-        self.monitor = Monitor(writer, rollout, self.jobs.feed, events, self.telemetry)
+        self.monitor = Monitor(
+            writer,
+            rollout,
+            self.jobs.feed,
+            events,
+            self.telemetry,
+            has_link_state=model_fabric or gnmi is not None,
+        )
         self.console = Live(revisions, events, self.telemetry, self.monitor, self.agents)
 
     @property
@@ -105,6 +118,7 @@ class Controller:
             for part in (
                 self.writer,
                 self.reconciler,
+                self._confirmer,
                 self.reports,
                 self.rebalancer,
                 self.jobs,
@@ -125,6 +139,9 @@ class Controller:
         await self.questions.close()
         await self.rebalancer.close()
         await self.wavelengths.close()
+
+    async def _observers_by_name(self) -> Mapping[str, Observer]:
+        return self.observers.by_name(await self.revisions.current.read_topology())
 
     def _optics(self, command: str | None) -> OpticalDriver | None:
         if command is not None:

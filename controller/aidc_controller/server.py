@@ -35,6 +35,7 @@ from aidc_controller.optical.wavelengths import HOLD_SECONDS
 from aidc_controller.process import systemd
 from aidc_controller.process.listening import reachable
 from aidc_controller.southbound.bgp.settings import BgpSettings
+from aidc_controller.southbound.bgp.undialled import stand_in
 from aidc_controller.southbound.gnmi.settings import GnmiSettings
 from aidc_controller.southbound.openflow.model import ModelFabric
 from aidc_controller.store.etcd.cluster import Location
@@ -200,8 +201,8 @@ async def running(
         tasks = await stack.enter_async_context(asyncio.TaskGroup())
         stack.callback(tasks.create_task(controller.run()).cancel)
         stack.callback(tasks.create_task(checks.follow(writer)).cancel)
-        if not (settings.model_fabric or settings.observe_only):
-            stack.callback(tasks.create_task(_speak(settings.bgp, controller, replica)).cancel)
+        if controller.model is None:
+            stack.callback(tasks.create_task(_speak(settings, controller, replica)).cancel)
         await stack.enter_async_context(started(api))
         yield Server(controller, address, openflow, controller.model, http)
 
@@ -247,13 +248,15 @@ def _switches(
     )
 
 
-async def _speak(settings: BgpSettings, controller: Controller, replica: Replica | None) -> None:
+async def _speak(settings: Settings, controller: Controller, replica: Replica | None) -> None:
     from aidc_controller.southbound.bgp.speaker import Speaker
 
-    generation = await replica.generation() if replica else None
-    on_fault = controller.reconciler.explain_absence
-    speaker = Speaker(settings, controller.reports, on_fault, generation)
-    await speaker.run(controller.revisions.topologies())
+    reports, topologies = controller.reports, controller.revisions.topologies()
+    if settings.observe_only:
+        await stand_in(reports, topologies)
+    else:
+        generation = await replica.generation() if replica else None
+        await Speaker(settings.bgp, reports, controller.reconciler, generation).run(topologies)
 
 
 def _default_openflow(state: Path) -> str:

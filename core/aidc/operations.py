@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from aidc.fields import Port
+from aidc.status import PinCounts
 
 OPERATOR = "operator"
 """The owner of a drain that names none."""
@@ -41,6 +42,16 @@ class Drain:
     """Failures have made the target a last path, so it carries traffic for now."""
     forced: bool = False
     """Its stages do not wait for switches that are disconnected or degraded."""
+    still_routed: bool = False
+    """Switches that run their own routing still send unplanned traffic by the target."""
+    obstacle: str = ""
+    """Why planned flows still take the target. Empty if none does."""
+
+    @property
+    def caveat(self) -> str:
+        """What still takes the target once it is drained, in words. Empty if nothing does."""
+        routed = "the switches' own routing still sends unplanned traffic by it: drain it there too"
+        return self.obstacle or (routed if self.still_routed else "")
 
     def is_of(self, target: str, owner: str) -> bool:
         return owner == self.owner and target in (self.target, self.peer)
@@ -116,9 +127,12 @@ class SwitchDifference:
     examples: tuple[str, ...] = ()
     fault: str = ""
     """Why its tables could not be read."""
+    fallen_back: int = 0
+    """BGP pins that its forwarding table sends by other ports than the planned ones."""
 
     def __str__(self) -> str:
-        return self.fault or f"{self.missing:,} missing, {self.unexpected:,} unexpected"
+        more = f", {self.fallen_back:,} fallen back" if self.fallen_back else ""
+        return self.fault or f"{self.missing:,} missing, {self.unexpected:,} unexpected{more}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,3 +141,5 @@ class Verification:
     rules: int = 0
     """How many they should hold."""
     differences: tuple[SwitchDifference, ...] = ()
+    pins: PinCounts | None = None
+    """Given if any switch is sent pins by BGP."""

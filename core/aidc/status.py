@@ -1,6 +1,7 @@
 """What a controller says: the status of jobs and switches, and its reasons for refusing."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import astuple, dataclass
 from enum import StrEnum, auto
 
 from aidc.errors import AidcError
@@ -114,11 +115,48 @@ class SwitchState(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
+class PinCounts:
+    """What became of pins that were sent by BGP, which acknowledges nothing."""
+
+    sent: int = 0
+    installed: int = 0
+    """The forwarding table sends these by their planned ports."""
+    fallen_back: int = 0
+    """It sends these by other ports."""
+    missing: int = 0
+    """It does not have these."""
+
+    @classmethod
+    def total(cls, switches: Iterable["SwitchStatus"]) -> "PinCounts | None":
+        """None if none of the switches is sent pins by BGP."""
+        counts = [astuple(switch.pins) for switch in switches if switch.pins]
+        return cls(*map(sum, zip(*counts, strict=True))) if counts else None
+
+    @property
+    def unconfirmed(self) -> int:
+        """These were sent to switches whose forwarding tables cannot be read."""
+        return self.sent - self.installed - self.fallen_back - self.missing
+
+    def __str__(self) -> str:
+        rest = {
+            "fallen back": self.fallen_back,
+            "missing": self.missing,
+            "unconfirmed, as gNMI does not show their switches' routes": self.unconfirmed,
+        }
+        parts = (f", {count:,} {words}" for words, count in rest.items() if count)
+        return f"{self.sent:,} sent, {self.installed:,} installed{''.join(parts)}"
+
+
+@dataclass(frozen=True, slots=True)
 class SwitchStatus:
     name: str
     state: SwitchState
     reason: str = ""
     rules: int = 0
+    pins: PinCounts | None = None
+    """Given for a BGP switch that has a session."""
+    graceful_restart: bool | None = None
+    """For the same switches: whether it keeps its pins when the controller stops."""
 
 
 @dataclass(frozen=True, slots=True)

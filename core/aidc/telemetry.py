@@ -96,6 +96,8 @@ class Trace:
     end_time: float = 0.0
     hops: tuple[Hop, ...] = ()
     flow: FlowLoss | None = None
+    caveat: str = ""
+    """Why a BGP switch on the path may send the packets another way. Empty if none should."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum, auto
 
+from aidc.status import PinCounts
+
 
 class Severity(StrEnum):
     """The worst comes first."""
@@ -23,6 +25,13 @@ class Trouble:
 
 
 @dataclass(frozen=True, slots=True)
+class MissingFeature:
+    name: str
+    switches: int
+    effect: str
+
+
+@dataclass(frozen=True, slots=True)
 class Status:
     time: float = 0.0
     revision: int = 0
@@ -34,6 +43,8 @@ class Status:
     counting: bool = False
     troubles: tuple[Trouble, ...] = ()
     counting_switches: int = 0
+    pins: PinCounts | None = None
+    missing_features: tuple[MissingFeature, ...] = ()
 
     @property
     def verdict(self) -> str:

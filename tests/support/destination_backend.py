@@ -11,6 +11,7 @@ class DestinationBackend:
     """An entry is a prefix with the ports that lead to it. A pin is a /32 with one port."""
 
     abilities = Abilities(Matching.DESTINATION, failover=False, fences=False)
+    acknowledges = True
 
     def device_id(self, node):
         return node.name

@@ -25,7 +25,7 @@ Target = Annotated[
 ]
 Owner = Annotated[str, typer.Option(help="Whose drain it is. An owner lifts only its own.")]
 Force = Annotated[
-    bool, typer.Option("--force", help="Do not wait for switches that can be given no rules.")
+    bool, typer.Option("--force", help="Go on without switches that cannot be steered.")
 ]
 
 QUIET_SECONDS = 3.0
@@ -70,3 +70,5 @@ def drain(
         print(f"{target} still carries traffic: failures have made it a last path")
     else:
         print(f"{target} is {found.stage.lower()}")
+    if found.caveat:
+        note(f"warning: {found.caveat}.")

@@ -62,6 +62,14 @@ def lines(status: "Status", show_all: bool = False) -> Iterator[str]:
         yield f"{installed} are installed; max load {status.max_load:.2f} (modelled)."
     else:
         yield f"{installed} are installed. There are no jobs: aidc job submit JOB"
+    if status.pins:
+        yield f"BGP pins: {status.pins}."
+    if show_all:
+        for feature in status.missing_features:
+            name = feature.name.replace("_", " ")
+            yield f"Missing on {feature.switches:,} switch(es): {name}, so {feature.effect}."
+    elif names := ", ".join(f.name.replace("_", " ") for f in status.missing_features):
+        yield f"Missing on some switches (see --all): {names}."
     if not status.counting:
         yield "No switch is counting packets, so loss would not show."
     shown = status.troubles if show_all else _selection(status.troubles)

@@ -33,6 +33,8 @@ def trace(
         return
     how = {"default": "one of the paths that ECMP may choose (modelled)"}
     print(f"{found.src} to {found.dst}: {how.get(found.source, f'the {found.source} path')}.")
+    if found.caveat:
+        note(f"warning: {found.caveat}.")
     if not found.end_time:
         print(*(hop.link.port for hop in found.hops))
         note(NOTHING_MEASURED)

@@ -30,4 +30,6 @@ def verify(
             print(f"{difference.switch}: {difference}", *difference.examples, sep="\n  ")
         right = found.switches - len(found.differences)
         print(f"{right:,} of {found.switches:,} switches hold exactly the wanted rules")
+        if found.pins:
+            print(f"BGP pins: {found.pins}")
     raise typer.Exit(bool(found.differences))

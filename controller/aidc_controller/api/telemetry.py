@@ -5,12 +5,13 @@ import math
 import time
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import grpc
 
 from aidc.errors import InputError, suggestion
-from aidc.telemetry import DEFAULT_WINDOW_SECONDS
+from aidc.telemetry import DEFAULT_WINDOW_SECONDS, Trace
 from aidc.topology import Topology, node_of
 from aidc.v1 import telemetry_pb2 as api
 from aidc.v1 import telemetry_pb2_grpc
@@ -104,12 +105,15 @@ class TelemetryService:
         entries, journeys = self._telemetry.history.between(*span), self._journeys(topology, *span)
         revision = None if request.window.HasField("end_time") else self._revisions.current
 
-        def answer() -> api.GetTraceResponse:
+        def answer() -> Trace:
             path, source = queries.path_of(topology, revision, entries, journeys, pair)
-            found = queries.trace(topology, entries, pair, path, source)
-            return to_message(found, api.GetTraceResponse)
+            return queries.trace(topology, entries, pair, path, source)
 
-        return await asyncio.to_thread(answer)
+        found = await asyncio.to_thread(answer)
+        if revision:
+            path = [hop.link.port for hop in found.hops]
+            found = replace(found, caveat=self._operator.doubt(topology, path))
+        return to_message(found, api.GetTraceResponse)
 
     @unary
     async def ListPorts(self, request: api.ListPortsRequest) -> api.ListPortsResponse:

@@ -58,8 +58,10 @@ class Compiler:
         self.topology = topology
         self.abilities = {s.name: s.abilities for s in topology.switches} | dict(abilities or {})
         address = {nic: address_number(text) for nic, text in topology.address.items()}
-        self.fences = Fences(isolated, address)
         first_hops = [node_of(topology.peer(nic)) for nic in topology.nics]
+        unable = {switch for switch, can in self.abilities.items() if not can.fences}
+        hops = zip(topology.nics, first_hops, strict=True)
+        self.fences = Fences(isolated, address, {nic for nic, hop in hops if hop in unable})
         self._blocks = blocks([address[nic] for nic in topology.nics], first_hops)
         self._block_nics = np.array([block.nic for block in self._blocks], np.int64)
         starts, ends = [b.start for b in self._blocks[1:]], [b.end for b in self._blocks[:-1]]

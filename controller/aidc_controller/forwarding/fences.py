@@ -25,20 +25,23 @@ _NO_TENANT = frozenset({""})
 class Fences:
     """Says which NICs of one topology may not reach each other."""
 
-    def __init__(self, tenants: Tenants, addresses: Mapping[Port, int]) -> None:
+    def __init__(
+        self, tenants: Tenants, addresses: Mapping[Port, int], unfenced: Collection[Port] = ()
+    ) -> None:
+        """`unfenced` are the NICs whose first hops cannot drop what they send."""
         owners = defaultdict(set)
         for tenant, hosts in tenants.items():
             for host in hosts:
                 owners[host].add(tenant)
         self._owners = {host: frozenset(names) for host, names in owners.items()}
-        self._addresses = addresses
+        self._addresses, self._unfenced = addresses, unfenced
         self._barred: dict[frozenset[str], tuple[str, ...]] = {}
 
     def fault(self, nics: Sequence[Port], traffic: Traffic) -> str:
         """Names a flow that a fence stops. Empty if there is none."""
         if self._owners:
             for src, dst in zip(traffic.src.tolist(), traffic.dst.tolist(), strict=True):
-                if self._separates(nics[src], nics[dst]):
+                if nics[src] not in self._unfenced and self._separates(nics[src], nics[dst]):
                     return f"{FENCED} from {nics[src]} to {nics[dst]}: no tenant has both hosts"
         return ""
 

@@ -4,8 +4,10 @@ import asyncio
 from typing import NoReturn
 
 from aidc.operations import SwitchDifference, Verification
+from aidc.status import PinCounts
 from aidc_controller.events import EventLog
 from aidc_controller.southbound.backend import Difference
+from aidc_controller.southbound.bgp.confirmation import Comparison, Confirmer
 from aidc_controller.southbound.device import SwitchError
 from aidc_controller.southbound.reconciler import Reconciler
 
@@ -22,15 +24,16 @@ _READERS = 32
 class Verifier:
     """Reads switches afresh, and has the reconciler repair those that someone has altered."""
 
-    def __init__(self, reconciler: Reconciler, events: EventLog) -> None:
-        self._reconciler, self._events = reconciler, events
+    def __init__(self, reconciler: Reconciler, confirmer: Confirmer, events: EventLog) -> None:
+        self._reconciler, self._confirmer, self._events = reconciler, confirmer, events
         self._readers = asyncio.Semaphore(_READERS)
 
     async def verify(self, *, repair: bool) -> Verification:
         switches = self._reconciler.statuses()
         found = await asyncio.gather(*(self._check(switch.name, repair) for switch in switches))
         rules = sum(switch.rules for switch in switches)
-        return Verification(len(switches), rules, tuple(filter(None, found)))
+        pins = PinCounts.total(self._reconciler.statuses())
+        return Verification(len(switches), rules, tuple(filter(None, found)), pins)
 
     async def run(self) -> NoReturn:
         """A switch does not report that someone has changed its rules, so read each in turn."""
@@ -45,12 +48,13 @@ class Verifier:
         try:
             async with self._readers, asyncio.timeout(READ_SECONDS):
                 difference, is_altered = await self._reconciler.inspect(switch)
+                table = await self._confirmer.inspect(switch)
         except SwitchError as error:
             return SwitchDifference(switch, fault=str(error))
         except TimeoutError:
             return SwitchDifference(switch, fault=f"it was not read within {READ_SECONDS:g} s")
         if not difference:
-            return None
+            return _table_summary(switch, table) if table and table.fault else None
         found = _summary(switch, difference)
         if repair and is_altered:
             said = f"its rules were altered ({found}): repairing them"
@@ -67,3 +71,11 @@ def _summary(switch: str, difference: Difference) -> SwitchDifference:
         for entry in entries[:EXAMPLES]
     )
     return SwitchDifference(switch, len(missing), len(unexpected), tuple(sorted(examples)))
+
+
+def _table_summary(switch: str, table: Comparison) -> SwitchDifference:
+    """Sending these pins again would repair nothing: the switch's own policy or routes decide."""
+    missing, fallen_back = table.missing, table.fallen_back
+    examples = [f"missing {pin}" for pin in missing[:EXAMPLES]]
+    examples += [f"fallen back {table.described(pin)}" for pin in fallen_back[:EXAMPLES]]
+    return SwitchDifference(switch, len(missing), 0, tuple(examples), fallen_back=len(fallen_back))

@@ -17,6 +17,7 @@ from aidc_controller.planning.comparing import admit, is_better, moved_flows, re
 from aidc_controller.planning.edits import Edit, NotLoadedError, Outcome
 from aidc_controller.planning.fabric import DEFAULT_SETTINGS, LiveFabric, SwitchSettings
 from aidc_controller.planning.jobs import Jobs, edited_jobs, refenced, traffic_of
+from aidc_controller.planning.obstacles import with_obstacles
 from aidc_controller.planning.rates import ceilings_hold, no_faster_than
 from aidc_controller.planning.recovery import Recovery, recovered
 from aidc_controller.planning.snapshot import (
@@ -96,9 +97,12 @@ class Engine:
         else:
             made = self._plan(fabric, jobs, _start_for(edit, old.plan))
         stages = {drain.stage for drain in operations.drains}
+        drained = made
         if DrainStage.SLOWING in stages:
             ahead = fabric.with_drains(operations.drains, also_slowing=True)
-            made = no_faster_than(self._plan(ahead, jobs, made), made, fabric.live)
+            drained = self._plan(ahead, jobs, made)
+            made = no_faster_than(drained, made, fabric.live)
+        operations = with_obstacles(operations, old.operations, fabric, drained)
         if stages & {DrainStage.MOVING, DrainStage.RETURNING}:
             made = no_faster_than(old.plan, made, fabric.live)
         if edit.rebalance and not is_better(made, old.plan):

@@ -114,7 +114,7 @@ class LiveFabric:
         return self._without(d for d in drains if d.stage in stages and not d.suspended)
 
     def reviewed(self, drains: Sequence[Drain], known: Sequence[Drain]) -> tuple[Drain, ...]:
-        """The drains with `peer` and `suspended` brought up to date, less those of lost targets.
+        """The drains with `peer`, `still_routed` and `suspended` set, less those of lost targets.
 
         One that is not among the `known` is refused where the others would be dropped or suspended.
         """
@@ -124,7 +124,7 @@ class LiveFabric:
         ]
         for drain in new:
             self._check_target(drain.target)
-        found = [self._with_peer(d) for d in drains if self._ports_of(d.target) is not None]
+        found = [self._located(d) for d in drains if self._ports_of(d.target) is not None]
         wanted = [drain for drain in found if drain.stage is not DrainStage.RETURNING]
         refused: dict[tuple[str, str], tuple[Port, Port]] = {}
         if wanted and _parted((whole := self._without(())), self._without(wanted)):
@@ -147,9 +147,12 @@ class LiveFabric:
     def _ports_of(self, target: str) -> tuple[Port, ...] | None:
         return (target,) if target in self.declared.link else self.declared.ports.get(target)
 
-    def _with_peer(self, drain: Drain) -> Drain:
-        is_link = drain.target in self.declared.link
-        return replace(drain, peer=self.declared.peer(drain.target) if is_link else None)
+    def _located(self, drain: Drain) -> Drain:
+        declared, ports = self.declared, self._ports_of(drain.target) or ()
+        peer = declared.peer(drain.target) if drain.target in declared.link else None
+        senders = map(node_of, (*map(declared.peer, ports), *(ports if peer else ())))
+        abilities = filter(None, map(self.compiler.abilities.get, senders))
+        return replace(drain, peer=peer, still_routed=not all(can.routes for can in abilities))
 
     def _check_target(self, target: str) -> None:
         declared = self.declared

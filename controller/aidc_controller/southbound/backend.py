@@ -36,6 +36,10 @@ class Backend(Protocol):
     def abilities(self) -> Abilities:
         """What its devices can do. The planner asks no more of them."""
 
+    @property
+    def acknowledges(self) -> bool:
+        """Whether its devices confirm what they install. If not, an observer has to check."""
+
     def device_id(self, node: Node) -> Hashable:
         """The `Device.id` of the device that is this switch of the topology."""
 

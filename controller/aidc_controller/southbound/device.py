@@ -34,7 +34,10 @@ class Device(Protocol):
         """The entries that it holds of aidc's, and of nobody else's. Their stages are unknown."""
 
     async def apply(self, put: Sequence[Entry], delete: Sequence[Entry]) -> None:
-        """Put some entries and then delete others. Returns once the switch has confirmed both."""
+        """Put some entries and then delete others. Returns once the switch has confirmed both.
+
+        Where the protocol acknowledges nothing, it returns once both are sent.
+        """
 
     def caught_up(self) -> None:
         """Told whenever it holds all that it should, which a BGP session marks by End-of-RIB."""

@@ -9,6 +9,7 @@ Invariants:
 - A pass works towards one revision. It puts entries stage by stage, and only then deletes.
 - A switch has one request under way. One that outlasts PATIENCE_SECONDS drops out of the pass,
   and of later ones until it ends.
+- A switch that acknowledges nothing lacks a revision until `confirm` says that it has it.
 - An Intent keeps its `lossy_ports` until every connected switch has caught up.
 """
 
@@ -19,7 +20,7 @@ from collections.abc import Callable, Coroutine, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
-from aidc.status import SwitchState, SwitchStatus
+from aidc.status import PinCounts, SwitchState, SwitchStatus
 from aidc.topology import Driver
 from aidc_controller.forwarding.intent import Intent, IntentChange
 from aidc_controller.southbound.backend import (
@@ -60,6 +61,12 @@ class ManagedSwitch:
     """The oldest revision that it has not confirmed."""
     changed_at: int = 0
     """The revision that last changed its Intent."""
+    unconfirmed_since: int | None = None
+    """If it acknowledges nothing: the oldest revision that was sent, and is not seen installed."""
+    pins: PinCounts | None = None
+    """If it acknowledges nothing: what its forwarding table last showed."""
+    graceful_restart: bool | None = None
+    """If it has a BGP session: whether its entries outlive that."""
 
     @property
     def name(self) -> str:
@@ -70,10 +77,20 @@ class ManagedSwitch:
         return self.backend.device_id(self.intent.switch.node)
 
     @property
+    def oldest_lacking(self) -> int | None:
+        """The oldest revision that it is not known to have installed."""
+        return self.behind_since if self.unconfirmed_since is None else self.unconfirmed_since
+
+    @property
+    def progress(self) -> Hashable:
+        """This changes whenever the switch is to hold something else, or has caught up."""
+        return self.changed_at, self.behind_since
+
+    @property
     def state(self) -> SwitchState:
         if self.device is None:
             return SwitchState.DISCONNECTED
-        if self.behind_since is None:
+        if self.oldest_lacking is None:
             return SwitchState.INSTALLED
         return SwitchState.DEGRADED if self.fault else SwitchState.SYNCING
 
@@ -149,12 +166,25 @@ class Reconciler:
         if (switch := self.switches.get(name)) and switch.device is None:
             self._blame(switch, cause)
 
+    def note_graceful_restart(self, device: Device, has_it: bool) -> None:
+        if switch := self._by_device.get(device.id):
+            switch.graceful_restart = has_it
+
+    def confirm(
+        self, switch: ManagedSwitch, pins: PinCounts, lacking: int | None, fault: str = ""
+    ) -> None:
+        """Note what a switch's forwarding table shows, and the oldest revision that it lacks."""
+        switch.pins, switch.unconfirmed_since = pins, lacking
+        if switch.behind_since is None:
+            self._blame(switch, fault)
+        self._on_progress()
+
     async def inspect(self, name: str) -> tuple[Difference, bool]:
         """Read a switch now. Returns how it differs, and whether it had confirmed otherwise."""
         while (switch := self.switches.get(name)) and (device := switch.device):
-            before = switch.changed_at, switch.behind_since
+            before = switch.progress
             held = await device.read()
-            if before == (switch.changed_at, switch.behind_since):
+            if before == switch.progress:
                 difference = compare(held, switch.backend.lower(switch.intent))
                 return difference, bool(difference) and switch.behind_since is None
         raise SwitchError((switch and switch.fault) or "it is not connected")
@@ -170,12 +200,14 @@ class Reconciler:
 
     def behind(self) -> dict[str, int]:
         """The switches that lack something, each with the oldest revision that it lacks."""
-        switches = self.switches.items()
-        return {name: s.behind_since for name, s in switches if s.behind_since is not None}
+        lacking = ((name, switch.oldest_lacking) for name, switch in self.switches.items())
+        return {name: revision for name, revision in lacking if revision is not None}
 
     def status(self, name: str) -> SwitchStatus:
         switch = self.switches[name]
-        return SwitchStatus(name, switch.state, switch.fault, switch.rules)
+        return SwitchStatus(
+            name, switch.state, switch.fault, switch.rules, switch.pins, switch.graceful_restart
+        )
 
     def statuses(self) -> tuple[SwitchStatus, ...]:
         return tuple(map(self.status, self.switches))
@@ -215,6 +247,8 @@ class Reconciler:
         for switch, held in members.items():
             if switch.device and held is switch.held:
                 switch.device.caught_up()
+                if not switch.backend.acknowledges:
+                    switch.unconfirmed_since = switch.oldest_lacking
                 switch.behind_since = revision + 1 if switch.changed_at > revision else None
                 switch.fault = ""
         self._end_lossy_ports()
@@ -258,6 +292,7 @@ class Reconciler:
             switch.request.cancel()
         switch.device, switch.held, switch.request = device, None, None
         switch.behind_since, switch.fault = 0, ""
+        switch.unconfirmed_since = switch.pins = switch.graceful_restart = None
         if device:
             self._start(switch, self._read(switch, after=0))
         self._on_progress()
@@ -301,6 +336,7 @@ class Reconciler:
 
     def _blame(self, switch: ManagedSwitch, fault: str) -> None:
         if switch.fault != fault:
-            log.warning("%s: %s", switch.name, fault)
+            if fault:
+                log.warning("%s: %s", switch.name, fault)
             switch.fault = fault
             self._on_progress()

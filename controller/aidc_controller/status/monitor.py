@@ -8,13 +8,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple, NoReturn
 
-from aidc.status import JobState, SwitchState
-from aidc.troubles import Severity, Status, Trouble
+from aidc.status import JobState, PinCounts, SwitchState
+from aidc.troubles import MissingFeature, Severity, Status, Trouble
 from aidc_controller.events import EventLog
 from aidc_controller.jobs.feed import JobFeed
 from aidc_controller.planning.rollout import Rollout
 from aidc_controller.planning.writer import Writer
 from aidc_controller.state.revision import Revision, Update
+from aidc_controller.status.features import missing_features
 from aidc_controller.status.news import News
 from aidc_controller.status.troubles import Moment, troubles
 from aidc_controller.telemetry.affected import jobs_at
@@ -44,7 +45,12 @@ class Monitor:
         feed: JobFeed,
         events: EventLog,
         telemetry: Telemetry,
+        *,
+        has_link_state: bool,
     ) -> None:
+        """`has_link_state` is whether anything reports the ports of BGP and undriven switches."""
+        self._has_link_state = has_link_state
+        self._missing: tuple[MissingFeature, ...] = ()
         self._writer, self._rollout, self._feed = writer, rollout, feed
         self._events, self._telemetry = events, telemetry
         self._turn = asyncio.Lock()
@@ -71,7 +77,8 @@ class Monitor:
             now, fabric, telemetry = time.time(), await self._rollout.status(), self._telemetry
             jobs, writer = tuple(self._feed.jobs.values()), self._writer
             findings = telemetry.findings()
-            moment = Moment(writer.revisions.current, fabric.switches, jobs, findings, writer.stuck)
+            revision, isolated = writer.revisions.current, writer.settings.isolated
+            moment = Moment(revision, fabric.switches, jobs, findings, writer.stuck, isolated)
             earlier = [self._moment.revision, *self._between]
             self._between.clear()
             if self._onsets is None:
@@ -80,6 +87,7 @@ class Monitor:
             elif moment == self._moment:
                 return self._moment, self._status(now)
             found = await asyncio.to_thread(_dated, earlier, moment, self._onsets, now)
+            self._missing = await asyncio.to_thread(self._missing_features, moment)
             connected = {s.name for s in self._moment.switches if s.state is not _ABSENT}
             self._moment, (self._troubles, self._onsets) = moment, found
             for news in self._news.of(self._troubles, now, connected):
@@ -90,6 +98,12 @@ class Monitor:
         self._between.append(update.after)
         if not update.before.state.topology:
             self._moment = Moment(update.after)
+
+    def _missing_features(self, moment: Moment) -> tuple[MissingFeature, ...]:
+        if not moment.state.topology:
+            return ()
+        topology = moment.revision.topology
+        return missing_features(topology, moment.switches, has_link_state=self._has_link_state)
 
     def _status(self, now: float) -> Status:
         moment = self._moment
@@ -104,6 +118,8 @@ class Monitor:
             counting=bool(self._telemetry.source.counting),
             counting_switches=len(self._telemetry.source.counting),
             troubles=self._troubles,
+            pins=PinCounts.total(moment.switches),
+            missing_features=self._missing,
         )
 
 

@@ -2,17 +2,19 @@
 
 import shlex
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from aidc.operations import HEALING, OPERATOR, OPTICAL, Drain, DrainStage
 from aidc.plan import Summary
 from aidc.status import JobState, SwitchState, SwitchStatus
 from aidc.topology import Topology, node_of
 from aidc.troubles import Severity, Trouble
+from aidc_controller.forwarding.fences import Tenants
 from aidc_controller.jobs.feed import JobView
 from aidc_controller.southbound.bgp.backend import limitations
 from aidc_controller.state.revision import Revision
 from aidc_controller.state.stored import State
+from aidc_controller.status.features import unmet
 from aidc_controller.status.overload import live_overload, overload
 from aidc_flowctl.accounting.health import Finding
 
@@ -33,6 +35,7 @@ class Moment:
     findings: Sequence[Finding] = ()
     stuck: str = ""
     """Why the writer can make no change, if it cannot."""
+    isolated: Tenants = field(default_factory=dict)
 
     @property
     def state(self) -> State:
@@ -54,6 +57,7 @@ def troubles(moment: Moment) -> Iterator[Trouble]:
     yield from _unpinned(moment.revision.summary)
     if moment.state.topology:
         yield from (Trouble(WARNING, *each) for each in limitations(moment.revision.topology))
+        yield from unmet(moment.revision.topology, moment.isolated)
 
 
 def plan_troubles(summary: Summary) -> Iterator[Trouble]:
@@ -138,14 +142,18 @@ def _drain(drain: Drain, unreachable: Sequence[str]) -> Iterator[Trouble]:
             f"run `aidc {command} {shlex.quote(drain.target)}{owner} --force`"
         )
         yield Trouble(WARNING, "drain_waiting", drain.target, said)
+    elif drain.obstacle:
+        yield Trouble(WARNING, "drain_incomplete", drain.target, f"{drain.obstacle}; drained {why}")
     elif is_returning or drain.owner == OPTICAL:
         return
     elif drain.owner == HEALING:
         said = f"out of use until it has been clean for a while: {drain.reason}"
+        said += f"; {drain.caveat}" if drain.caveat else ""
         yield Trouble(WARNING, "quarantined", drain.target, said)
     else:
         kind = "drained" if drain.stage is DrainStage.DRAINED else "draining"
         risk = f"; it was forced, so {names} may still send to it" if names and drain.forced else ""
+        risk += f"; {drain.caveat}" if drain.caveat else ""
         yield Trouble(NOTICE, kind, drain.target, why + risk)
 
 

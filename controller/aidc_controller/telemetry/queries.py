@@ -25,7 +25,7 @@ from aidc.telemetry import (
     SwitchLoss,
     Trace,
 )
-from aidc.topology import Topology, node_of
+from aidc.topology import Driver, Topology, node_of
 from aidc_controller.planning.fabric import LiveFabric
 from aidc_controller.state.revision import Revision
 from aidc_flowctl.accounting.delay import Journey, Timing
@@ -121,7 +121,8 @@ def path_of(
         return observed, PathSource.OBSERVED
     if revision is None:
         raise InputError.at(cause=f"history has no path from {pair[0]} to {pair[1]} at that time")
-    if not (default := LiveFabric.of(revision.state).routes.ecmp_path(*pair, key=0)):
+    routes, pinned_ports = LiveFabric.of(revision.state).routes, _pins_met(revision, pair)
+    if not (default := routes.ecmp_path(*pair, key=0, pinned_ports=pinned_ports)):
         raise ControllerError(Reason.NO_ROUTE, f"no route from {pair[0]} to {pair[1]}")
     return default, PathSource.DEFAULT
 
@@ -130,6 +131,16 @@ def _live_path(revision: Revision, pair: Pair) -> Key:
     flows = () if revision.state.operations.bypass else revision.flows
     flow = next((flow for flow in flows if (flow.src, flow.dst) == pair), None)
     return flow.current_path if flow and flow.pinned else ()
+
+
+def _pins_met(revision: Revision, pair: Pair) -> Iterator[Port]:
+    """The pins that steer a pair which is not pinned all the way. BGP's steer every sender."""
+    node = revision.topology.node
+    for flow in () if revision.state.operations.bypass else revision.flows:
+        if flow.dst == pair[1]:
+            for port in flow.steered_ports if flow.pinned else flow.pinned_ports or ():
+                if flow.src == pair[0] or node[node_of(port)].driver is Driver.BGP:
+                    yield port
 
 
 def _past_path(entries: Sequence[Figures], pair: Pair) -> Key:

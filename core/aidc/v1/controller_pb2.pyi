@@ -951,6 +951,41 @@ class GetFabricRequest(_message.Message):
 Global___GetFabricRequest: _TypeAlias = GetFabricRequest  # noqa: Y015
 
 @_typing.final
+class PinCounts(_message.Message):
+    """What became of pins that were sent by BGP, which acknowledges nothing. The last three counts come
+    from forwarding tables. They add up to less than `sent` where a table cannot be read.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SENT_FIELD_NUMBER: _builtins.int
+    INSTALLED_FIELD_NUMBER: _builtins.int
+    FALLEN_BACK_FIELD_NUMBER: _builtins.int
+    MISSING_FIELD_NUMBER: _builtins.int
+    sent: _builtins.int
+    installed: _builtins.int
+    """The table sends these by their planned ports."""
+    fallen_back: _builtins.int
+    """It sends these by other ports."""
+    missing: _builtins.int
+    """It does not have these."""
+    def __init__(
+        self,
+        *,
+        sent: _builtins.int = ...,
+        installed: _builtins.int = ...,
+        fallen_back: _builtins.int = ...,
+        missing: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fallen_back", b"fallen_back", "installed", b"installed", "missing", b"missing", "sent", b"sent"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PinCounts: _TypeAlias = PinCounts  # noqa: Y015
+
+@_typing.final
 class SwitchStatus(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -958,12 +993,22 @@ class SwitchStatus(_message.Message):
     STATE_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
     RULES_FIELD_NUMBER: _builtins.int
+    PINS_FIELD_NUMBER: _builtins.int
+    GRACEFUL_RESTART_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     state: Global___SwitchState.ValueType
     reason: _builtins.str
-    """Why it is DEGRADED."""
+    """Why it is DEGRADED, or why it has no BGP session."""
     rules: _builtins.int
     """How many rules it should have, default routes included."""
+    graceful_restart: _builtins.bool
+    """Set for a BGP switch that has a session: whether it keeps its pins when the controller stops."""
+    @_builtins.property
+    def pins(self) -> Global___PinCounts:
+        """Set for a BGP switch that has a session. If its forwarding table cannot be read, its state is
+        INSTALLED once its pins are sent, and only this tells the difference.
+        """
+
     def __init__(
         self,
         *,
@@ -971,12 +1016,16 @@ class SwitchStatus(_message.Message):
         state: Global___SwitchState.ValueType = ...,
         reason: _builtins.str = ...,
         rules: _builtins.int = ...,
+        pins: Global___PinCounts | None = ...,
+        graceful_restart: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_graceful_restart", b"_graceful_restart", "graceful_restart", b"graceful_restart", "pins", b"pins"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "reason", b"reason", "rules", b"rules", "state", b"state"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_graceful_restart", b"_graceful_restart", "graceful_restart", b"graceful_restart", "name", b"name", "pins", b"pins", "reason", b"reason", "rules", b"rules", "state", b"state"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__graceful_restart: _TypeAlias = _typing.Literal["graceful_restart"]  # noqa: Y015
+    _WhichOneofArgType__graceful_restart: _TypeAlias = _typing.Literal["_graceful_restart", b"_graceful_restart"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__graceful_restart) -> _WhichOneofReturnType__graceful_restart | None: ...
 
 Global___SwitchStatus: _TypeAlias = SwitchStatus  # noqa: Y015
 

@@ -22,10 +22,11 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from aidc.v1 import controller_pb2 as aidc_dot_v1_dot_controller__pb2
 from aidc.v1 import intent_pb2 as aidc_dot_v1_dot_intent__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x61idc/v1/operations.proto\x12\x07\x61idc.v1\x1a\x14\x61idc/v1/intent.proto\"\x99\x01\n\x05\x44rain\x12\x0e\n\x06target\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\r\n\x05owner\x18\x03 \x01(\t\x12\"\n\x05stage\x18\x04 \x01(\x0e\x32\x13.aidc.v1.DrainStage\x12\x11\n\x04peer\x18\x05 \x01(\tH\x00\x88\x01\x01\x12\x11\n\tsuspended\x18\x06 \x01(\x08\x12\x0e\n\x06\x66orced\x18\x07 \x01(\x08\x42\x07\n\x05_peer\"c\n\x0c\x44rainRequest\x12\x0e\n\x06target\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\r\n\x05owner\x18\x03 \x01(\t\x12\x15\n\rvalidate_only\x18\x04 \x01(\x08\x12\r\n\x05\x66orce\x18\x05 \x01(\x08\".\n\rDrainResponse\x12\x1d\n\x05\x64rain\x18\x01 \x01(\x0b\x32\x0e.aidc.v1.Drain\"U\n\x0eUndrainRequest\x12\x0e\n\x06target\x18\x01 \x01(\t\x12\r\n\x05owner\x18\x02 \x01(\t\x12\x15\n\rallow_missing\x18\x03 \x01(\x08\x12\r\n\x05\x66orce\x18\x04 \x01(\x08\"\x11\n\x0fUndrainResponse\",\n\x14GetOperationsRequest\x12\x14\n\x0cwait_seconds\x18\x01 \x01(\x01\"\'\n\x08SpareNic\x12\x0e\n\x06\x66\x61iled\x18\x01 \x01(\t\x12\x0b\n\x03use\x18\x02 \x01(\t\"v\n\nWavelength\x12\x0c\n\x04port\x18\x01 \x01(\t\x12\x0c\n\x04peer\x18\x02 \x01(\t\x12\x14\n\x0c\x63\x61pacity_bps\x18\x03 \x01(\x01\x12\'\n\x05stage\x18\x04 \x01(\x0e\x32\x18.aidc.v1.WavelengthStage\x12\r\n\x05\x66\x61ult\x18\x05 \x01(\t\"\xad\x01\n\x15GetOperationsResponse\x12\x1e\n\x06\x64rains\x18\x01 \x03(\x0b\x32\x0e.aidc.v1.Drain\x12\x0e\n\x06\x62ypass\x18\x02 \x01(\x08\x12%\n\nspare_nics\x18\x03 \x03(\x0b\x32\x11.aidc.v1.SpareNic\x12(\n\x0bwavelengths\x18\x04 \x03(\x0b\x32\x13.aidc.v1.Wavelength\x12\x13\n\x0bhealing_off\x18\x05 \x01(\x08\"\"\n\x10SetBypassRequest\x12\x0e\n\x06\x62ypass\x18\x01 \x01(\x08\"%\n\x11SetBypassResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\"\"\n\x10GetIntentRequest\x12\x0e\n\x06switch\x18\x01 \x01(\t\"4\n\x11GetIntentResponse\x12\x1f\n\x06intent\x18\x01 \x01(\x0b\x32\x0f.aidc.v1.Intent\"\x1f\n\rVerifyRequest\x12\x0e\n\x06repair\x18\x01 \x01(\x08\"h\n\x10SwitchDifference\x12\x0e\n\x06switch\x18\x01 \x01(\t\x12\x0f\n\x07missing\x18\x02 \x01(\x04\x12\x12\n\nunexpected\x18\x03 \x01(\x04\x12\x10\n\x08\x65xamples\x18\x04 \x03(\t\x12\r\n\x05\x66\x61ult\x18\x05 \x01(\t\"a\n\x0eVerifyResponse\x12\x10\n\x08switches\x18\x01 \x01(\x04\x12\r\n\x05rules\x18\x02 \x01(\x04\x12.\n\x0b\x64ifferences\x18\x03 \x03(\x0b\x32\x19.aidc.v1.SwitchDifference*\x8e\x01\n\nDrainStage\x12\x1b\n\x17\x44RAIN_STAGE_UNSPECIFIED\x10\x00\x12\x17\n\x13\x44RAIN_STAGE_SLOWING\x10\x01\x12\x16\n\x12\x44RAIN_STAGE_MOVING\x10\x02\x12\x17\n\x13\x44RAIN_STAGE_DRAINED\x10\x03\x12\x19\n\x15\x44RAIN_STAGE_RETURNING\x10\x04*\xc6\x01\n\x0fWavelengthStage\x12 \n\x1cWAVELENGTH_STAGE_UNSPECIFIED\x10\x00\x12\x19\n\x15WAVELENGTH_STAGE_DARK\x10\x01\x12\x1d\n\x19WAVELENGTH_STAGE_LIGHTING\x10\x02\x12\x18\n\x14WAVELENGTH_STAGE_LIT\x10\x03\x12\x1d\n\x19WAVELENGTH_STAGE_DRAINING\x10\x04\x12\x1e\n\x1aWAVELENGTH_STAGE_RELEASING\x10\x05\x32\xba\x03\n\x11OperationsService\x12;\n\x05\x44rain\x12\x15.aidc.v1.DrainRequest\x1a\x16.aidc.v1.DrainResponse\"\x03\x90\x02\x02\x12\x41\n\x07Undrain\x12\x17.aidc.v1.UndrainRequest\x1a\x18.aidc.v1.UndrainResponse\"\x03\x90\x02\x02\x12S\n\rGetOperations\x12\x1d.aidc.v1.GetOperationsRequest\x1a\x1e.aidc.v1.GetOperationsResponse\"\x03\x90\x02\x01\x12G\n\tSetBypass\x12\x19.aidc.v1.SetBypassRequest\x1a\x1a.aidc.v1.SetBypassResponse\"\x03\x90\x02\x02\x12G\n\tGetIntent\x12\x19.aidc.v1.GetIntentRequest\x1a\x1a.aidc.v1.GetIntentResponse\"\x03\x90\x02\x01\x12>\n\x06Verify\x12\x16.aidc.v1.VerifyRequest\x1a\x17.aidc.v1.VerifyResponse\"\x03\x90\x02\x02\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x61idc/v1/operations.proto\x12\x07\x61idc.v1\x1a\x18\x61idc/v1/controller.proto\x1a\x14\x61idc/v1/intent.proto\"\xc1\x01\n\x05\x44rain\x12\x0e\n\x06target\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\r\n\x05owner\x18\x03 \x01(\t\x12\"\n\x05stage\x18\x04 \x01(\x0e\x32\x13.aidc.v1.DrainStage\x12\x11\n\x04peer\x18\x05 \x01(\tH\x00\x88\x01\x01\x12\x11\n\tsuspended\x18\x06 \x01(\x08\x12\x0e\n\x06\x66orced\x18\x07 \x01(\x08\x12\x14\n\x0cstill_routed\x18\x08 \x01(\x08\x12\x10\n\x08obstacle\x18\t \x01(\tB\x07\n\x05_peer\"c\n\x0c\x44rainRequest\x12\x0e\n\x06target\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\r\n\x05owner\x18\x03 \x01(\t\x12\x15\n\rvalidate_only\x18\x04 \x01(\x08\x12\r\n\x05\x66orce\x18\x05 \x01(\x08\".\n\rDrainResponse\x12\x1d\n\x05\x64rain\x18\x01 \x01(\x0b\x32\x0e.aidc.v1.Drain\"U\n\x0eUndrainRequest\x12\x0e\n\x06target\x18\x01 \x01(\t\x12\r\n\x05owner\x18\x02 \x01(\t\x12\x15\n\rallow_missing\x18\x03 \x01(\x08\x12\r\n\x05\x66orce\x18\x04 \x01(\x08\"\x11\n\x0fUndrainResponse\",\n\x14GetOperationsRequest\x12\x14\n\x0cwait_seconds\x18\x01 \x01(\x01\"\'\n\x08SpareNic\x12\x0e\n\x06\x66\x61iled\x18\x01 \x01(\t\x12\x0b\n\x03use\x18\x02 \x01(\t\"v\n\nWavelength\x12\x0c\n\x04port\x18\x01 \x01(\t\x12\x0c\n\x04peer\x18\x02 \x01(\t\x12\x14\n\x0c\x63\x61pacity_bps\x18\x03 \x01(\x01\x12\'\n\x05stage\x18\x04 \x01(\x0e\x32\x18.aidc.v1.WavelengthStage\x12\r\n\x05\x66\x61ult\x18\x05 \x01(\t\"\xad\x01\n\x15GetOperationsResponse\x12\x1e\n\x06\x64rains\x18\x01 \x03(\x0b\x32\x0e.aidc.v1.Drain\x12\x0e\n\x06\x62ypass\x18\x02 \x01(\x08\x12%\n\nspare_nics\x18\x03 \x03(\x0b\x32\x11.aidc.v1.SpareNic\x12(\n\x0bwavelengths\x18\x04 \x03(\x0b\x32\x13.aidc.v1.Wavelength\x12\x13\n\x0bhealing_off\x18\x05 \x01(\x08\"\"\n\x10SetBypassRequest\x12\x0e\n\x06\x62ypass\x18\x01 \x01(\x08\"%\n\x11SetBypassResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\"\"\n\x10GetIntentRequest\x12\x0e\n\x06switch\x18\x01 \x01(\t\"4\n\x11GetIntentResponse\x12\x1f\n\x06intent\x18\x01 \x01(\x0b\x32\x0f.aidc.v1.Intent\"\x1f\n\rVerifyRequest\x12\x0e\n\x06repair\x18\x01 \x01(\x08\"}\n\x10SwitchDifference\x12\x0e\n\x06switch\x18\x01 \x01(\t\x12\x0f\n\x07missing\x18\x02 \x01(\x04\x12\x12\n\nunexpected\x18\x03 \x01(\x04\x12\x10\n\x08\x65xamples\x18\x04 \x03(\t\x12\r\n\x05\x66\x61ult\x18\x05 \x01(\t\x12\x13\n\x0b\x66\x61llen_back\x18\x06 \x01(\x04\"\x83\x01\n\x0eVerifyResponse\x12\x10\n\x08switches\x18\x01 \x01(\x04\x12\r\n\x05rules\x18\x02 \x01(\x04\x12.\n\x0b\x64ifferences\x18\x03 \x03(\x0b\x32\x19.aidc.v1.SwitchDifference\x12 \n\x04pins\x18\x04 \x01(\x0b\x32\x12.aidc.v1.PinCounts*\x8e\x01\n\nDrainStage\x12\x1b\n\x17\x44RAIN_STAGE_UNSPECIFIED\x10\x00\x12\x17\n\x13\x44RAIN_STAGE_SLOWING\x10\x01\x12\x16\n\x12\x44RAIN_STAGE_MOVING\x10\x02\x12\x17\n\x13\x44RAIN_STAGE_DRAINED\x10\x03\x12\x19\n\x15\x44RAIN_STAGE_RETURNING\x10\x04*\xc6\x01\n\x0fWavelengthStage\x12 \n\x1cWAVELENGTH_STAGE_UNSPECIFIED\x10\x00\x12\x19\n\x15WAVELENGTH_STAGE_DARK\x10\x01\x12\x1d\n\x19WAVELENGTH_STAGE_LIGHTING\x10\x02\x12\x18\n\x14WAVELENGTH_STAGE_LIT\x10\x03\x12\x1d\n\x19WAVELENGTH_STAGE_DRAINING\x10\x04\x12\x1e\n\x1aWAVELENGTH_STAGE_RELEASING\x10\x05\x32\xba\x03\n\x11OperationsService\x12;\n\x05\x44rain\x12\x15.aidc.v1.DrainRequest\x1a\x16.aidc.v1.DrainResponse\"\x03\x90\x02\x02\x12\x41\n\x07Undrain\x12\x17.aidc.v1.UndrainRequest\x1a\x18.aidc.v1.UndrainResponse\"\x03\x90\x02\x02\x12S\n\rGetOperations\x12\x1d.aidc.v1.GetOperationsRequest\x1a\x1e.aidc.v1.GetOperationsResponse\"\x03\x90\x02\x01\x12G\n\tSetBypass\x12\x19.aidc.v1.SetBypassRequest\x1a\x1a.aidc.v1.SetBypassResponse\"\x03\x90\x02\x02\x12G\n\tGetIntent\x12\x19.aidc.v1.GetIntentRequest\x1a\x1a.aidc.v1.GetIntentResponse\"\x03\x90\x02\x01\x12>\n\x06Verify\x12\x16.aidc.v1.VerifyRequest\x1a\x17.aidc.v1.VerifyResponse\"\x03\x90\x02\x02\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -44,42 +45,42 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_OPERATIONSSERVICE'].methods_by_name['GetIntent']._serialized_options = b'\220\002\001'
   _globals['_OPERATIONSSERVICE'].methods_by_name['Verify']._loaded_options = None
   _globals['_OPERATIONSSERVICE'].methods_by_name['Verify']._serialized_options = b'\220\002\002'
-  _globals['_DRAINSTAGE']._serialized_start=1257
-  _globals['_DRAINSTAGE']._serialized_end=1399
-  _globals['_WAVELENGTHSTAGE']._serialized_start=1402
-  _globals['_WAVELENGTHSTAGE']._serialized_end=1600
-  _globals['_DRAIN']._serialized_start=60
-  _globals['_DRAIN']._serialized_end=213
-  _globals['_DRAINREQUEST']._serialized_start=215
-  _globals['_DRAINREQUEST']._serialized_end=314
-  _globals['_DRAINRESPONSE']._serialized_start=316
-  _globals['_DRAINRESPONSE']._serialized_end=362
-  _globals['_UNDRAINREQUEST']._serialized_start=364
-  _globals['_UNDRAINREQUEST']._serialized_end=449
-  _globals['_UNDRAINRESPONSE']._serialized_start=451
-  _globals['_UNDRAINRESPONSE']._serialized_end=468
-  _globals['_GETOPERATIONSREQUEST']._serialized_start=470
-  _globals['_GETOPERATIONSREQUEST']._serialized_end=514
-  _globals['_SPARENIC']._serialized_start=516
-  _globals['_SPARENIC']._serialized_end=555
-  _globals['_WAVELENGTH']._serialized_start=557
-  _globals['_WAVELENGTH']._serialized_end=675
-  _globals['_GETOPERATIONSRESPONSE']._serialized_start=678
-  _globals['_GETOPERATIONSRESPONSE']._serialized_end=851
-  _globals['_SETBYPASSREQUEST']._serialized_start=853
-  _globals['_SETBYPASSREQUEST']._serialized_end=887
-  _globals['_SETBYPASSRESPONSE']._serialized_start=889
-  _globals['_SETBYPASSRESPONSE']._serialized_end=926
-  _globals['_GETINTENTREQUEST']._serialized_start=928
-  _globals['_GETINTENTREQUEST']._serialized_end=962
-  _globals['_GETINTENTRESPONSE']._serialized_start=964
-  _globals['_GETINTENTRESPONSE']._serialized_end=1016
-  _globals['_VERIFYREQUEST']._serialized_start=1018
-  _globals['_VERIFYREQUEST']._serialized_end=1049
-  _globals['_SWITCHDIFFERENCE']._serialized_start=1051
-  _globals['_SWITCHDIFFERENCE']._serialized_end=1155
-  _globals['_VERIFYRESPONSE']._serialized_start=1157
-  _globals['_VERIFYRESPONSE']._serialized_end=1254
-  _globals['_OPERATIONSSERVICE']._serialized_start=1603
-  _globals['_OPERATIONSSERVICE']._serialized_end=2045
+  _globals['_DRAINSTAGE']._serialized_start=1379
+  _globals['_DRAINSTAGE']._serialized_end=1521
+  _globals['_WAVELENGTHSTAGE']._serialized_start=1524
+  _globals['_WAVELENGTHSTAGE']._serialized_end=1722
+  _globals['_DRAIN']._serialized_start=86
+  _globals['_DRAIN']._serialized_end=279
+  _globals['_DRAINREQUEST']._serialized_start=281
+  _globals['_DRAINREQUEST']._serialized_end=380
+  _globals['_DRAINRESPONSE']._serialized_start=382
+  _globals['_DRAINRESPONSE']._serialized_end=428
+  _globals['_UNDRAINREQUEST']._serialized_start=430
+  _globals['_UNDRAINREQUEST']._serialized_end=515
+  _globals['_UNDRAINRESPONSE']._serialized_start=517
+  _globals['_UNDRAINRESPONSE']._serialized_end=534
+  _globals['_GETOPERATIONSREQUEST']._serialized_start=536
+  _globals['_GETOPERATIONSREQUEST']._serialized_end=580
+  _globals['_SPARENIC']._serialized_start=582
+  _globals['_SPARENIC']._serialized_end=621
+  _globals['_WAVELENGTH']._serialized_start=623
+  _globals['_WAVELENGTH']._serialized_end=741
+  _globals['_GETOPERATIONSRESPONSE']._serialized_start=744
+  _globals['_GETOPERATIONSRESPONSE']._serialized_end=917
+  _globals['_SETBYPASSREQUEST']._serialized_start=919
+  _globals['_SETBYPASSREQUEST']._serialized_end=953
+  _globals['_SETBYPASSRESPONSE']._serialized_start=955
+  _globals['_SETBYPASSRESPONSE']._serialized_end=992
+  _globals['_GETINTENTREQUEST']._serialized_start=994
+  _globals['_GETINTENTREQUEST']._serialized_end=1028
+  _globals['_GETINTENTRESPONSE']._serialized_start=1030
+  _globals['_GETINTENTRESPONSE']._serialized_end=1082
+  _globals['_VERIFYREQUEST']._serialized_start=1084
+  _globals['_VERIFYREQUEST']._serialized_end=1115
+  _globals['_SWITCHDIFFERENCE']._serialized_start=1117
+  _globals['_SWITCHDIFFERENCE']._serialized_end=1242
+  _globals['_VERIFYRESPONSE']._serialized_start=1245
+  _globals['_VERIFYRESPONSE']._serialized_end=1376
+  _globals['_OPERATIONSSERVICE']._serialized_start=1725
+  _globals['_OPERATIONSSERVICE']._serialized_end=2167
 # @@protoc_insertion_point(module_scope)

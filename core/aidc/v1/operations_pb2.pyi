@@ -3,6 +3,7 @@
 isort:skip_file
 """
 
+from aidc.v1 import controller_pb2 as _controller_pb2
 from aidc.v1 import intent_pb2 as _intent_pb2
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
@@ -90,6 +91,8 @@ class Drain(_message.Message):
     PEER_FIELD_NUMBER: _builtins.int
     SUSPENDED_FIELD_NUMBER: _builtins.int
     FORCED_FIELD_NUMBER: _builtins.int
+    STILL_ROUTED_FIELD_NUMBER: _builtins.int
+    OBSTACLE_FIELD_NUMBER: _builtins.int
     target: _builtins.str
     """A switch, or the port at either end of a link."""
     reason: _builtins.str
@@ -102,6 +105,10 @@ class Drain(_message.Message):
     """Failures have made the target a last path, so it carries traffic for now."""
     forced: _builtins.bool
     """Its stages do not wait for switches that are disconnected or degraded."""
+    still_routed: _builtins.bool
+    """Switches that run their own routing still send unplanned traffic by the target."""
+    obstacle: _builtins.str
+    """Why planned flows still take the target. Empty if none does."""
     def __init__(
         self,
         *,
@@ -112,10 +119,12 @@ class Drain(_message.Message):
         peer: _builtins.str | None = ...,
         suspended: _builtins.bool = ...,
         forced: _builtins.bool = ...,
+        still_routed: _builtins.bool = ...,
+        obstacle: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_peer", b"_peer", "peer", b"peer"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_peer", b"_peer", "forced", b"forced", "owner", b"owner", "peer", b"peer", "reason", b"reason", "stage", b"stage", "suspended", b"suspended", "target", b"target"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_peer", b"_peer", "forced", b"forced", "obstacle", b"obstacle", "owner", b"owner", "peer", b"peer", "reason", b"reason", "stage", b"stage", "still_routed", b"still_routed", "suspended", b"suspended", "target", b"target"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__peer: _TypeAlias = _typing.Literal["peer"]  # noqa: Y015
     _WhichOneofArgType__peer: _TypeAlias = _typing.Literal["_peer", b"_peer"]  # noqa: Y015
@@ -455,6 +464,7 @@ class SwitchDifference(_message.Message):
     UNEXPECTED_FIELD_NUMBER: _builtins.int
     EXAMPLES_FIELD_NUMBER: _builtins.int
     FAULT_FIELD_NUMBER: _builtins.int
+    FALLEN_BACK_FIELD_NUMBER: _builtins.int
     switch: _builtins.str
     missing: _builtins.int
     """Wanted, and not held."""
@@ -462,9 +472,11 @@ class SwitchDifference(_message.Message):
     """Held with our cookie or group ids, and not wanted. An altered rule counts here and as missing."""
     fault: _builtins.str
     """Why its tables could not be read."""
+    fallen_back: _builtins.int
+    """BGP pins that its forwarding table sends by other ports than the planned ones."""
     @_builtins.property
     def examples(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The first few, each after "missing" or "unexpected"."""
+        """The first few, each after "missing", "unexpected" or "fallen back"."""
 
     def __init__(
         self,
@@ -474,10 +486,11 @@ class SwitchDifference(_message.Message):
         unexpected: _builtins.int = ...,
         examples: _abc.Iterable[_builtins.str] | None = ...,
         fault: _builtins.str = ...,
+        fallen_back: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["examples", b"examples", "fault", b"fault", "missing", b"missing", "switch", b"switch", "unexpected", b"unexpected"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["examples", b"examples", "fallen_back", b"fallen_back", "fault", b"fault", "missing", b"missing", "switch", b"switch", "unexpected", b"unexpected"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -490,6 +503,7 @@ class VerifyResponse(_message.Message):
     SWITCHES_FIELD_NUMBER: _builtins.int
     RULES_FIELD_NUMBER: _builtins.int
     DIFFERENCES_FIELD_NUMBER: _builtins.int
+    PINS_FIELD_NUMBER: _builtins.int
     switches: _builtins.int
     """How many switches the topology has."""
     rules: _builtins.int
@@ -498,16 +512,21 @@ class VerifyResponse(_message.Message):
     def differences(self) -> _containers.RepeatedCompositeFieldContainer[Global___SwitchDifference]:
         """Empty if every switch was read and is as wanted."""
 
+    @_builtins.property
+    def pins(self) -> _controller_pb2.PinCounts:
+        """Set if any switch is sent pins by BGP."""
+
     def __init__(
         self,
         *,
         switches: _builtins.int = ...,
         rules: _builtins.int = ...,
         differences: _abc.Iterable[Global___SwitchDifference] | None = ...,
+        pins: _controller_pb2.PinCounts | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["pins", b"pins"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["differences", b"differences", "rules", b"rules", "switches", b"switches"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["differences", b"differences", "pins", b"pins", "rules", b"rules", "switches", b"switches"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

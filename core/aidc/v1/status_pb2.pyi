@@ -3,6 +3,7 @@
 isort:skip_file
 """
 
+from aidc.v1 import controller_pb2 as _controller_pb2
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
@@ -87,6 +88,36 @@ class Trouble(_message.Message):
 Global___Trouble: _TypeAlias = Trouble  # noqa: Y015
 
 @_typing.final
+class MissingFeature(_message.Message):
+    """Something that an OpenFlow switch can do, and some switches of this fabric cannot."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    SWITCHES_FIELD_NUMBER: _builtins.int
+    EFFECT_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """Such as "tenant_fences"."""
+    switches: _builtins.int
+    """How many switches lack it."""
+    effect: _builtins.str
+    """What follows from that, in words."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        switches: _builtins.int = ...,
+        effect: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["effect", b"effect", "name", b"name", "switches", b"switches"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___MissingFeature: _TypeAlias = MissingFeature  # noqa: Y015
+
+@_typing.final
 class GetStatusRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -115,6 +146,8 @@ class GetStatusResponse(_message.Message):
     COUNTING_FIELD_NUMBER: _builtins.int
     TROUBLES_FIELD_NUMBER: _builtins.int
     COUNTING_SWITCHES_FIELD_NUMBER: _builtins.int
+    PINS_FIELD_NUMBER: _builtins.int
+    MISSING_FEATURES_FIELD_NUMBER: _builtins.int
     time: _builtins.float
     """The controller's clock, in seconds since 1970."""
     revision: _builtins.int
@@ -134,6 +167,12 @@ class GetStatusResponse(_message.Message):
     def troubles(self) -> _containers.RepeatedCompositeFieldContainer[Global___Trouble]:
         """The worst first, and among equals the oldest."""
 
+    @_builtins.property
+    def pins(self) -> _controller_pb2.PinCounts:
+        """Set if any switch is sent pins by BGP."""
+
+    @_builtins.property
+    def missing_features(self) -> _containers.RepeatedCompositeFieldContainer[Global___MissingFeature]: ...
     def __init__(
         self,
         *,
@@ -147,10 +186,12 @@ class GetStatusResponse(_message.Message):
         counting: _builtins.bool = ...,
         troubles: _abc.Iterable[Global___Trouble] | None = ...,
         counting_switches: _builtins.int = ...,
+        pins: _controller_pb2.PinCounts | None = ...,
+        missing_features: _abc.Iterable[Global___MissingFeature] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["pins", b"pins"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["counting", b"counting", "counting_switches", b"counting_switches", "installed_jobs", b"installed_jobs", "installed_switches", b"installed_switches", "jobs", b"jobs", "max_load", b"max_load", "revision", b"revision", "switches", b"switches", "time", b"time", "troubles", b"troubles"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["counting", b"counting", "counting_switches", b"counting_switches", "installed_jobs", b"installed_jobs", "installed_switches", b"installed_switches", "jobs", b"jobs", "max_load", b"max_load", "missing_features", b"missing_features", "pins", b"pins", "revision", b"revision", "switches", b"switches", "time", b"time", "troubles", b"troubles"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -581,11 +581,14 @@ class GetTraceResponse(_message.Message):
     END_TIME_FIELD_NUMBER: _builtins.int
     HOPS_FIELD_NUMBER: _builtins.int
     FLOW_FIELD_NUMBER: _builtins.int
+    CAVEAT_FIELD_NUMBER: _builtins.int
     src: _builtins.str
     dst: _builtins.str
     source: Global___PathSource.ValueType
     start_time: _builtins.float
     end_time: _builtins.float
+    caveat: _builtins.str
+    """Why a BGP switch on the path may send the packets another way. Empty if none should."""
     @_builtins.property
     def hops(self) -> _containers.RepeatedCompositeFieldContainer[Global___Hop]: ...
     @_builtins.property
@@ -600,10 +603,11 @@ class GetTraceResponse(_message.Message):
         end_time: _builtins.float = ...,
         hops: _abc.Iterable[Global___Hop] | None = ...,
         flow: Global___FlowLoss | None = ...,
+        caveat: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["flow", b"flow"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["dst", b"dst", "end_time", b"end_time", "flow", b"flow", "hops", b"hops", "source", b"source", "src", b"src", "start_time", b"start_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["caveat", b"caveat", "dst", b"dst", "end_time", b"end_time", "flow", b"flow", "hops", b"hops", "source", b"source", "src", b"src", "start_time", b"start_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

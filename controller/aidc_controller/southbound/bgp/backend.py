@@ -21,6 +21,7 @@ from aidc_controller.southbound.bgp.values import HostRoute
 
 class BgpBackend:
     abilities = Driver.BGP.abilities
+    acknowledges = False
 
     def device_id(self, node: Node) -> Hashable:
         return node.name

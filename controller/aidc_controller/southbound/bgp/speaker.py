@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import os
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from typing import NamedTuple
 
 from aidc.anchors import Anchors
@@ -17,6 +17,7 @@ from aidc_controller.southbound.bgp.settings import (
 )
 from aidc_controller.southbound.bgp.switch import BgpSwitch, dial
 from aidc_controller.southbound.device import SwitchEvents
+from aidc_controller.southbound.reconciler import Reconciler
 
 log = logging.getLogger(__name__)
 
@@ -38,14 +39,11 @@ class Speaker:
         self,
         settings: BgpSettings,
         events: SwitchEvents,
-        on_fault: Callable[[str, str], None],
+        reconciler: Reconciler,
         generation: int | None = None,
     ) -> None:
-        """`on_fault` is told a switch's name, and why there is no session with it.
-
-        A replica gives the `generation` of its term: microseconds since 1970, which only rise.
-        """
-        self._settings, self._events, self._on_fault = settings, events, on_fault
+        """A replica gives its term's `generation`: microseconds since 1970, which only rise."""
+        self._settings, self._events, self._reconciler = settings, events, reconciler
         usual = RESTART_SECONDS if generation is None else REPLICA_RESTART_SECONDS
         given = settings.restart_seconds
         self._restart_seconds = usual if given is None else given
@@ -74,7 +72,8 @@ class Speaker:
                 peer = Peer(node.name, node.management, node.bgp_port or BGP_PORT)
                 self._wanted[peer] = Terms(node.asn, prefix_limit(node), restart_seconds, self._med)
             else:
-                self._on_fault(node.name, "the topology gives it no `management` address")
+                cause = "the topology gives it no `management` address"
+                self._reconciler.explain_absence(node.name, cause)
         for peer, switch in self._connected.items():
             self._hold_to_topology(peer, switch)
 
@@ -96,7 +95,8 @@ class Speaker:
             cause = await self._serve(peer, terms := self._wanted.get(peer, terms))
             if peer not in self._wanted:
                 break
-            self._on_fault(peer.name, f"no BGP session at {peer.address}: {cause}")
+            cause = f"no BGP session at {peer.address}: {cause}"
+            self._reconciler.explain_absence(peer.name, cause)
             if loop.time() - began > LAST_RETRY_SECONDS:
                 pause = FIRST_RETRY_SECONDS
             await asyncio.sleep(pause)
@@ -129,6 +129,5 @@ class Speaker:
 
     def _greet(self, switch: BgpSwitch) -> None:
         log.info("%s is established", switch)
-        if switch.session.terms.restart_seconds and not switch.session.has_graceful_restart:
-            log.warning("%s has no graceful restart: its pins go with the session", switch.id)
         self._events.connected(switch)
+        self._reconciler.note_graceful_restart(switch, switch.session.has_graceful_restart)

@@ -50,6 +50,7 @@ class OpenFlowBackend:
     """A `Backend`. It remembers each part of a switch's entries, as an edit changes few of them."""
 
     abilities = Abilities()
+    acknowledges = True
 
     def __init__(self) -> None:
         self._known: dict[tuple[str, _Part], tuple[object, Entries]] = {}

@@ -1,13 +1,13 @@
 """A fabric of in-process switches that take the real rules, and say where a packet comes out."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from ipaddress import IPv4Address
 
 from aidc.errors import InputError, suggestion
 from aidc.fields import Port
-from aidc.topology import Topology, node_of
+from aidc.topology import Driver, Node, Topology, node_of
 from aidc_controller.forwarding.intent import Switch
 from aidc_controller.southbound.backend import Entries, Entry
 from aidc_controller.southbound.device import Sample, SwitchError, SwitchEvents
@@ -50,7 +50,7 @@ class Walk:
 class ModelSwitch:
     """A `Device` that is its own switch: it looks packets up in OpenFlow's tables."""
 
-    def __init__(self, dpid: int) -> None:
+    def __init__(self, dpid: Hashable) -> None:
         self.id = dpid
         self.live_ports: set[int] = set()
         self._rules: dict[tuple[int, int, Match], Rule] = {}
@@ -105,9 +105,7 @@ class ModelSwitch:
     def _choose(self, group: Group, packet: Packet) -> list[int]:
         live = [port for port in group.ports if port in self.live_ports]
         if live and group.kind is GroupKind.SELECT:
-            # Every switch hashes alike, as real ones of one make do.
-            digest = hashlib.sha256(repr([packet[field] for field in _HASHED]).encode()).digest()
-            live = [live[int.from_bytes(digest[:4]) % len(live)]]
+            live = [hashed(packet, live)]
         if not live and group.fallback in self._groups:
             return self._choose(self._groups[group.fallback], packet) or self._exit(group, packet)
         if not live:
@@ -138,14 +136,12 @@ class ModelFabric:
         for switch in self.switches.values():
             self._events.disconnected(switch)
         known = {switch.id: switch for switch in self.switches.values()}
-        self.switches = {
-            node.name: known.get(node.datapath_id) or ModelSwitch(node.datapath_id)
-            for node in topology.switches
-        }
+        fresh = {node.name: self._new_switch(node) for node in topology.switches}
+        self.switches = {name: known.get(switch.id, switch) for name, switch in fresh.items()}
         for name, switch in self.switches.items():
             ports = (port for port in topology.ports[name] if port not in self._cut)
             switch.live_ports = {topology.port_number[port] for port in ports}
-            self._events.connected(switch)
+            self._connect(name)
 
     def set_link(self, port: Port, *, up: bool) -> None:
         """Cut or mend the link at a port. The switches at its ends report it."""
@@ -162,11 +158,11 @@ class ModelFabric:
         """Cut a switch's power, or give it back, after which its tables are empty."""
         assert self._topology
         self._events.disconnected(self.switches[name])
-        switch = self.switches[name] = ModelSwitch(self.switches[name].id)
+        self.switches[name] = self._new_switch(self._topology.node[name])
         for port in self._topology.ports[name]:
             self.set_link(port, up=up)
         if up:
-            self._events.connected(switch)
+            self._connect(name)
 
     def walk(self, src: Port, dst: Port, source_port: int) -> Walk:
         """Send one RoCEv2 packet from a NIC to a NIC."""
@@ -181,7 +177,7 @@ class ModelFabric:
                 arrived = entry
                 break
             packet |= {Field.IN_PORT: topology.port_number[entry], Field.METADATA: 0}
-            outputs = set(switch.outputs(packet))
+            outputs = self._outputs(node_of(entry), packet, dst)
             if CONTROLLER in outputs:
                 self._events.sampled(switch, sample)
             exits = [
@@ -192,6 +188,17 @@ class ModelFabric:
             path.append(exits[0])
         return Walk(tuple(path), arrived, Field.IP_DSCP in packet)
 
+    def _new_switch(self, node: Node) -> ModelSwitch:
+        return ModelSwitch(node.datapath_id)
+
+    def _outputs(self, switch: str, packet: Packet, dst: Port) -> set[int]:
+        """The numbers of the ports by which a switch sends a packet that is for this NIC."""
+        return set(self.switches[switch].outputs(packet))
+
+    def _connect(self, name: str) -> None:
+        if self.topology.node[name].driver is not Driver.NONE:
+            self._events.connected(self.switches[name])
+
     def _topology_with(self, *ports: Port) -> Topology:
         if self._topology is None:
             raise InputError.at(cause="the model fabric is empty: apply a topology first")
@@ -199,6 +206,12 @@ class ModelFabric:
             if port not in (links := self._topology.link):
                 raise InputError.at(cause=f"no link at {port!r}{suggestion(port, links)}")
         return self._topology
+
+
+def hashed(packet: Packet, ports: Sequence[int]) -> int:
+    """The port that ECMP chooses. Every switch hashes alike, as real ones of one make do."""
+    digest = hashlib.sha256(repr([packet[field] for field in _HASHED]).encode()).digest()
+    return ports[int.from_bytes(digest[:4]) % len(ports)]
 
 
 def _packet(sample: Sample) -> Packet:
