@@ -8,6 +8,7 @@ import zlib
 from pathlib import Path
 
 from aidc.fields import Port
+from aidc_lab.directory import LabError
 from aidc_lab.doctor import FRR_DAEMONS
 from aidc_lab.inside.nodes import Namespace
 from aidc_lab.layout import Layout
@@ -56,11 +57,18 @@ class Router(Namespace):
             for route in json.loads(self.run("ip", "-json", "route"))
         }
 
+    def dpctl(self, *_: str) -> str:
+        """For Mininet's prompt."""
+        raise LabError(f"FRR has no flow tables: try `{self.name} ip route`")
+
     def _start(self, *command: str) -> None:
         """As `run`, for daemons, which would keep a pipe open."""
-        with (self._home / "start.log").open("w") as log:
+        output = self._home / "start.log"
+        with output.open("w") as log:
             line = [*self.entrance, *command]
-            subprocess.run(line, stdin=subprocess.DEVNULL, stdout=log, stderr=log, check=True)
+            done = subprocess.run(line, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        if done.returncode:
+            raise LabError(f"FRR did not start in {self.name}: {output.read_text().strip()}")
 
     def _set_up_forwarding(self) -> None:
         layout, topology = self._layout, self._layout.topology
