@@ -3,6 +3,9 @@
 from dataclasses import replace
 from ipaddress import IPv4Network
 
+import numpy as np
+import pytest
+
 from aidc.anchors import Anchors, with_anchors
 from aidc.formats import load_topology
 from aidc.job import Flow, Job
@@ -10,6 +13,7 @@ from aidc.topology import node_of
 from aidc_controller.forwarding.compilation import compile_intents
 from aidc_controller.southbound.bgp.backend import BgpBackend, limitations
 from aidc_te import planning
+from aidc_te.routing import Routes
 from aidc_te.traffic import expand
 
 SITES = """\
@@ -65,6 +69,25 @@ def test_a_pin_names_the_anchor_of_its_port_at_the_destinations_leaf(write):
             assert route.next_hop == anchors.of(node_of(path[-1]))[anchors.number[route.port]]
             assert route.is_anchored
     assert kinds(topology) == []
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        "spines: 3, leaf_uplinks: {links: 2}",
+        "pods: 2, spines: 2, cores: 4, planes: 2, spine_uplinks: {links: 2}",
+        "rails: 2, spines: 2, gateways: 2, otns: 2",
+        "gateways: 3",
+    ],
+)
+def test_no_two_next_hops_to_a_leaf_share_an_anchor(write, shape):
+    topology = load_topology(write(SITES.replace("spines: 2, gateways: 2", shape)))
+    routes, number = Routes(topology), Anchors(topology).number
+    for switch in range(len(topology.switches)):
+        arcs, taken, _ = routes.shortest.distinct_choices(switch, np.arange(len(topology.nics)))
+        for column in taken.T:
+            numbers = [number[routes.graph.ports[arc]] for arc in arcs[column]]
+            assert len(numbers) == len(set(numbers))
 
 
 def test_without_anchors_a_pin_names_the_neighbour(write):

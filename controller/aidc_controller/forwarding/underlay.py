@@ -14,11 +14,11 @@ from aidc_te.routing import Routes
 
 
 def underlays(routes: Routes, anchors: Anchors, pins: Sequence[planned.Pin]) -> list[Underlay]:
-    """One for each of a switch's pins."""
+    """One for each of a switch's pins, of which there is at least one."""
     graph, topology = routes.graph, routes.graph.topology
     arcs = np.array([graph.arc[pin.out] for pin in pins], np.int64)
     nics = np.array([topology.nic_index[pin.dst] for pin in pins], np.int64)
-    neighbour = {port: neighbour_address(topology, port) for port in {pin.out for pin in pins}}
+    neighbour = neighbour_addresses(topology, node_of(pins[0].out))
     return [
         Underlay(
             is_next_hop=is_next_hop,
@@ -35,10 +35,14 @@ def has_host_route(topology: Topology, nic: Port) -> bool:
     return (topology.link[nic].address_at(nic) or "").endswith("/32")
 
 
-def neighbour_address(topology: Topology, port: Port) -> str | None:
-    """An address of the next switch that this one reaches by this port, and by no other."""
-    peer = topology.peer(port)
-    if not (topology.link[port].address_at(peer) or "/32").endswith("/32"):
-        return topology.given_address[peer]
-    links = Counter(node_of(topology.peer(each)) for each in topology.ports[node_of(port)])
-    return topology.node[node_of(peer)].loopback if links[node_of(peer)] == 1 else None
+def neighbour_addresses(topology: Topology, switch: str) -> dict[Port, str | None]:
+    """By port, an address of the next switch that this one reaches by that port alone."""
+    peers = {port: topology.peer(port) for port in topology.ports[switch]}
+    links_to = Counter(map(node_of, peers.values()))
+
+    def address(peer: Port) -> str | None:
+        if not (topology.link[peer].address_at(peer) or "/32").endswith("/32"):
+            return topology.given_address[peer]
+        return topology.node[node_of(peer)].loopback if links_to[node_of(peer)] == 1 else None
+
+    return {port: address(peer) for port, peer in peers.items() if peer not in topology.nic_index}

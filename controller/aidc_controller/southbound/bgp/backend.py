@@ -12,9 +12,9 @@ from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 from aidc.anchors import Anchors
-from aidc.topology import Driver, Node, Topology, node_of
+from aidc.topology import Driver, Node, Topology
 from aidc_controller.forwarding.intent import Intent, Pin
-from aidc_controller.forwarding.underlay import has_host_route, neighbour_address
+from aidc_controller.forwarding.underlay import has_host_route, neighbour_addresses
 from aidc_controller.southbound.backend import Entries, Entry
 from aidc_controller.southbound.bgp.values import HostRoute
 
@@ -60,8 +60,8 @@ def limitations(topology: Topology) -> Iterator[Limitation]:
             f"{len(nics):,} NIC(s) are routed as /32s, so no pin can be more specific: traffic to"
             " them stays on ECMP. Announce them in subnets",
         )
-    anchors = Anchors(topology)
-    if not (leaves := [leaf for leaf in anchors.leaves if not topology.node[leaf].anchor]):
+    leaves = [leaf for leaf in Anchors(topology).leaves if not topology.node[leaf].anchor]
+    if not leaves:
         return
     yield Limitation(
         "no_anchors",
@@ -70,8 +70,8 @@ def limitations(topology: Topology) -> Iterator[Limitation]:
         " further on until the controller withdraws them, and they go when the controller stops."
         " Add anchors with `aidc export yaml --anchors`",
     )
-    trunks = (port for port in anchors.number if topology.node[node_of(port)].driver is Driver.BGP)
-    if ports := [port for port in trunks if not neighbour_address(topology, port)]:
+    neighbours = (neighbour_addresses(topology, switch) for switch in steered)
+    if ports := [port for each in neighbours for port, address in each.items() if not address]:
         yield Limitation(
             "pins_refused",
             ports[0],
