@@ -7,8 +7,6 @@ from aidc.topology import Driver
 from aidc_controller.agents.sessions import Agents
 from aidc_controller.events import EventLog
 from aidc_controller.forwarding.fences import NOBODY, Tenants
-from aidc_controller.hosts.connections import ReportedConnections
-from aidc_controller.hosts.sessions import Hosts
 from aidc_controller.jobs.commands import Jobs
 from aidc_controller.modelled import ModelledNetwork, ModelledOptics
 from aidc_controller.operations.commands import Operator
@@ -74,8 +72,6 @@ class Controller:
         self._confirmer = Confirmer(reconciler, progress, self._observers_by_name)
         self.jobs = Jobs(writer, reconciler, progress, events)
         self.agents = Agents(revisions)
-        self.hosts = Hosts(revisions, observe_only=observe_only)
-        self.host_connections = ReportedConnections(writer, self.hosts)
         self.operator = Operator(
             writer, reconciler, self._confirmer, rollout, events, observe_only=observe_only
         )
@@ -122,8 +118,6 @@ class Controller:
                 self.reports,
                 self.rebalancer,
                 self.jobs,
-                self.hosts,
-                self.host_connections,
                 self.operator,
                 self.drains,
                 self.wavelengths,

@@ -1,4 +1,4 @@
-"""What a switch or a host can be told to do. The planner asks of each only what it is able to."""
+"""What a switch can be told to do. The planner asks of each switch only what it is able to."""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -26,5 +26,3 @@ class Abilities:
     """It takes alternate next hops and detours from aidc, and turns to them when a port is down."""
     fences: bool = True
     """It can drop traffic between tenants, by the port that the traffic came in on."""
-    source_ports: bool = False
-    """It is a host that gives each queue pair the UDP source port which takes a planned path."""

@@ -89,8 +89,7 @@ _ABILITIES = {
     Driver.BGP: Abilities(Matching.DESTINATION, routes=False, fences=False, failover=False),
     Driver.NONE: Abilities(Matching.NOTHING, routes=False, fences=False, failover=False),
 }
-_STEERING_HOST = replace(_ABILITIES[Driver.NONE], source_ports=True)
-_HOST_KEYS = ("steers", "gpus", "gpu_tflops", "addresses")
+_HOST_KEYS = ("gpus", "gpu_tflops", "addresses")
 _SWITCH_KEYS = (
     *("dpid", "buffer", "max_rules"),
     *("driver", "management", "bgp_port", "gnmi_port", "asn", "loopback", "anchor"),
@@ -130,8 +129,6 @@ class Node:
     """The first of a leaf's anchors, such as 10.254.0.7/24: see `aidc.anchors`."""
     gpu_tflops: Teraflops | None = None
     """The most that one of the host's GPUs achieves, whatever a job's own `gpu_tflops`."""
-    steers: bool | None = None
-    """The host runs `aidc host`, and its programs load the wrapper that sets source ports."""
 
     @property
     def effective_driver(self) -> Driver:
@@ -139,9 +136,7 @@ class Node:
 
     @property
     def abilities(self) -> Abilities:
-        """What its driver can tell a switch to do, or what its daemon can tell a host."""
-        if self.role is Role.HOST:
-            return _STEERING_HOST if self.steers else Driver.NONE.abilities
+        """What its driver can tell the switch to do."""
         return self.effective_driver.abilities
 
     @property

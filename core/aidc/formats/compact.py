@@ -64,7 +64,6 @@ class Site:
     drivers: Mapping[Role, Driver] | None = None
     """By role, in place of `driver`."""
     gpu_tflops: Teraflops | None = None
-    steers: bool | None = None
 
     def __post_init__(self) -> None:
         refuse_if_any(self._problems())
@@ -264,14 +263,7 @@ class _Builder:
         buffer, max_rules = self.fabric.buffer, self.fabric.max_rules
         driver = self.fabric.driver_of(site, role)
         self.nodes.extend(
-            Node(
-                name,
-                role,
-                site.name,
-                gpus=site.gpus,
-                gpu_tflops=site.gpu_tflops,
-                steers=site.steers,
-            )
+            Node(name, role, site.name, gpus=site.gpus, gpu_tflops=site.gpu_tflops)
             if role is Role.HOST
             else Node(name, role, site.name, buffer=buffer, max_rules=max_rules, driver=driver)
             for name in names

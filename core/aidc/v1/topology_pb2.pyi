@@ -139,7 +139,6 @@ class Node(_message.Message):
     LOOPBACK_FIELD_NUMBER: _builtins.int
     ANCHOR_FIELD_NUMBER: _builtins.int
     GPU_TFLOPS_FIELD_NUMBER: _builtins.int
-    STEERS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     role: Global___Role.ValueType
     site: _builtins.str
@@ -169,8 +168,6 @@ class Node(_message.Message):
     """
     gpu_tflops: _builtins.float
     """Hosts only. The most that one of its GPUs achieves, whatever a job's own gpu_tflops."""
-    steers: _builtins.bool
-    """Hosts only. Whether `aidc host` sets its queue pairs' source ports. Default: false."""
     @_builtins.property
     def addresses(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """Hosts only. IPv4 addresses by NIC label, such as "eth0". Default: assigned from 10.0.0.0/8."""
@@ -194,11 +191,10 @@ class Node(_message.Message):
         loopback: _builtins.str = ...,
         anchor: _builtins.str = ...,
         gpu_tflops: _builtins.float | None = ...,
-        steers: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_asn", b"_asn", "_bgp_port", b"_bgp_port", "_buffer_bytes", b"_buffer_bytes", "_dpid", b"_dpid", "_gnmi_port", b"_gnmi_port", "_gpu_tflops", b"_gpu_tflops", "_gpus", b"_gpus", "_max_rules", b"_max_rules", "_steers", b"_steers", "asn", b"asn", "bgp_port", b"bgp_port", "buffer_bytes", b"buffer_bytes", "dpid", b"dpid", "gnmi_port", b"gnmi_port", "gpu_tflops", b"gpu_tflops", "gpus", b"gpus", "max_rules", b"max_rules", "steers", b"steers"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_asn", b"_asn", "_bgp_port", b"_bgp_port", "_buffer_bytes", b"_buffer_bytes", "_dpid", b"_dpid", "_gnmi_port", b"_gnmi_port", "_gpu_tflops", b"_gpu_tflops", "_gpus", b"_gpus", "_max_rules", b"_max_rules", "asn", b"asn", "bgp_port", b"bgp_port", "buffer_bytes", b"buffer_bytes", "dpid", b"dpid", "gnmi_port", b"gnmi_port", "gpu_tflops", b"gpu_tflops", "gpus", b"gpus", "max_rules", b"max_rules"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_asn", b"_asn", "_bgp_port", b"_bgp_port", "_buffer_bytes", b"_buffer_bytes", "_dpid", b"_dpid", "_gnmi_port", b"_gnmi_port", "_gpu_tflops", b"_gpu_tflops", "_gpus", b"_gpus", "_max_rules", b"_max_rules", "_steers", b"_steers", "addresses", b"addresses", "anchor", b"anchor", "asn", b"asn", "bgp_port", b"bgp_port", "buffer_bytes", b"buffer_bytes", "dpid", b"dpid", "driver", b"driver", "gnmi_port", b"gnmi_port", "gpu_tflops", b"gpu_tflops", "gpus", b"gpus", "loopback", b"loopback", "management", b"management", "max_rules", b"max_rules", "name", b"name", "role", b"role", "site", b"site", "steers", b"steers"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_asn", b"_asn", "_bgp_port", b"_bgp_port", "_buffer_bytes", b"_buffer_bytes", "_dpid", b"_dpid", "_gnmi_port", b"_gnmi_port", "_gpu_tflops", b"_gpu_tflops", "_gpus", b"_gpus", "_max_rules", b"_max_rules", "addresses", b"addresses", "anchor", b"anchor", "asn", b"asn", "bgp_port", b"bgp_port", "buffer_bytes", b"buffer_bytes", "dpid", b"dpid", "driver", b"driver", "gnmi_port", b"gnmi_port", "gpu_tflops", b"gpu_tflops", "gpus", b"gpus", "loopback", b"loopback", "management", b"management", "max_rules", b"max_rules", "name", b"name", "role", b"role", "site", b"site"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__asn: _TypeAlias = _typing.Literal["asn"]  # noqa: Y015
     _WhichOneofArgType__asn: _TypeAlias = _typing.Literal["_asn", b"_asn"]  # noqa: Y015
@@ -216,8 +212,6 @@ class Node(_message.Message):
     _WhichOneofArgType__gpus: _TypeAlias = _typing.Literal["_gpus", b"_gpus"]  # noqa: Y015
     _WhichOneofReturnType__max_rules: _TypeAlias = _typing.Literal["max_rules"]  # noqa: Y015
     _WhichOneofArgType__max_rules: _TypeAlias = _typing.Literal["_max_rules", b"_max_rules"]  # noqa: Y015
-    _WhichOneofReturnType__steers: _TypeAlias = _typing.Literal["steers"]  # noqa: Y015
-    _WhichOneofArgType__steers: _TypeAlias = _typing.Literal["_steers", b"_steers"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__asn) -> _WhichOneofReturnType__asn | None: ...
     @_typing.overload
@@ -234,8 +228,6 @@ class Node(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__gpus) -> _WhichOneofReturnType__gpus | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_rules) -> _WhichOneofReturnType__max_rules | None: ...
-    @_typing.overload
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__steers) -> _WhichOneofReturnType__steers | None: ...
 
 Global___Node: _TypeAlias = Node  # noqa: Y015
 

@@ -1,1 +1,0 @@
-"""The daemons on the servers: the paths that each is given, and what each reports."""

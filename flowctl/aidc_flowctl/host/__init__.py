@@ -1,1 +1,0 @@
-"""The daemon on each server: it reports connections, and steers them by source port."""
