@@ -1,4 +1,4 @@
-"""Sent, installed or fallen back: the controller's view, by forwarding tables that the test sets."""
+"""Sent, installed or fallen back, as judged by forwarding tables that the test sets."""
 
 from contextlib import asynccontextmanager
 

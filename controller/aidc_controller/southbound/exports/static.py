@@ -14,7 +14,7 @@ from aidc.plan import Plan
 from aidc.topology import Driver, Topology, node_of
 from aidc_controller.forwarding.compilation import compile_intents
 from aidc_controller.forwarding.intent import Intent
-from aidc_controller.forwarding.underlay import neighbour_address
+from aidc_controller.forwarding.underlay import neighbour_addresses
 
 DEFAULT_LINK_NETWORK = IPv4Network("100.64.0.0/10")
 
@@ -80,7 +80,7 @@ class StaticExport(ABC):
         is_borrowed = any(a and a.endswith("/32") for a in (link.a_address, link.b_address))
         if peer in self.address and not is_borrowed:
             return NextHop(self.address[peer], is_connected=True)
-        if loopback := neighbour_address(self.topology, port):
+        if loopback := neighbour_addresses(self.topology, node_of(port))[port]:
             return NextHop(loopback, is_connected=False)
         raise AidcError(
             f"a pin leaves by {port}, whose next hop {peer} has no address in the link's subnet:"
