@@ -60,6 +60,15 @@ async def test_a_job_is_planned_installed_verified_and_removed(tmp_path):
         assert {name: switch.entries for name, switch in switches.items()} == before
 
 
+async def test_two_senders_of_one_leaf_reach_one_destination_by_one_path(tmp_path):
+    async with running(FABRIC, tmp_path) as (controller, switches):
+        await put_job(controller, flows_job("incast", ("a-h0", "a-h3"), ("a-h1", "a-h3")))
+        assert await controller.rollout.installed(60)
+        first, second = flows_of(controller, "incast")
+        assert first.path[1:] == second.path[1:]
+        assert all_paths(FABRIC, switches, second.src, second.dst) == [second.path]
+
+
 async def test_a_switch_with_no_driver_is_neither_written_to_nor_waited_for(tmp_path):
     nodes = (replace(n, driver=Driver.NONE) if n.name == "a-s0" else n for n in FABRIC.nodes)
     async with running(Topology(tuple(nodes), FABRIC.links), tmp_path) as (controller, switches):
