@@ -32,9 +32,9 @@ class LinkEvents:
 
         def down_in(revision: Revision) -> set[Port]:
             """A spare wavelength that is dark is down on purpose."""
-            state = revision.state
-            ports = state.down_ports - state.operations.dark_ports
-            return {links[port].a for port in ports if port in links}
+            lit = revision.state.operations.lit_ports
+            down = (links[port] for port in revision.state.down_ports if port in links)
+            return {link.a for link in down if link.a in lit or not link.spare}
 
         was, now = down_in(before), down_in(after)
         for port in sorted(was - now):
