@@ -25,6 +25,9 @@ class Table(dict):
 
     reads, error = 0, None
 
+    def __bool__(self):
+        return True
+
     async def routes(self, prefixes):
         self.reads += 1
         if self.error:

@@ -134,13 +134,14 @@ async def test_nothing_is_dialled(tmp_path, setting):
 async def test_a_fence_that_a_leaf_cannot_hold_is_a_fault(tmp_path):
     isolated = {"red": {"a-h0"}, "blue": {"a-h2"}}
     async with running(tmp_path, MIXED, model_fabric=True) as controller:
+        await put_job(controller, flows_job("open", ("a-h0", "a-h2")))
+        await put_job(controller, flows_job("fenced", ("a-h2", "a-h0")))
         assert ("not_fenced", "a-l0") not in await troubles_of(controller)
     with closing(SqliteStore(tmp_path)) as store:
         controller = Controller(store, isolated=isolated, model_fabric=True, accounting=False)
         await controller.writer.load()
         task = asyncio.create_task(controller.run())
-        await put_job(controller, flows_job("open", ("a-h0", "a-h2")))
-        await put_job(controller, flows_job("fenced", ("a-h2", "a-h0")))
+        await until(lambda: len(controller.jobs.feed.jobs) == 2)
         assert "1 leaf switch(es)" in (await troubles_of(controller))["not_fenced", "a-l0"]
         jobs = controller.jobs.feed.jobs
         assert [name for name in jobs if jobs[name].state is JobState.DEGRADED] == ["fenced"]

@@ -175,9 +175,11 @@ def faults_of(client, method, folder):
             # This is what a start does with a state, short of planning it again.
             state = backed_up(client, folder)
             Engine().load(state)
-            # The rival and the latest job stay, so that extreme jobs meet each other.
-            for name in oldest_first(state.jobs)[1:-1]:
-                client.delete_job(name)
+            # The rival and the latest job stay, so that extreme jobs meet each other. But one
+            # with a `ttl` may end at any moment.
+            jobs = oldest_first(state.jobs)
+            for name in jobs[1:] if "ttl_seconds" in path else jobs[1:-1]:
+                client.delete_job(name, allow_missing=True)
 
 
 def backed_up(client, folder):

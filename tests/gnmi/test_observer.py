@@ -97,7 +97,7 @@ class Watched:
 async def test_no_switch_is_dialled_unless_gnmi_is_on_and_none_is_written_to(watching, switches):
     async with watching(switches, gnmi=None) as watched:
         await put_job(watched.controller, flows_job("job", ("a-h0", "a-h1")))
-        await watched.troubles()
+        await watched.troubles(("unsteered", ""))
     assert [switch.calls for switch in switches.values()] == [[]] * 4
     async with watching(switches) as watched:
         await watched.counting(*switches)
