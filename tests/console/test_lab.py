@@ -68,8 +68,8 @@ def test_a_flow_shows_its_path_and_injected_loss_shows_on_its_link(aidc, lab, pa
         expect(line(page, topology, lossy).locator(ORANGE)).to_have_count(1)
         page.keyboard.press("Escape")
         troubles = page.locator("#troubles li")
-        expect(troubles.filter(has_text=f"silent loss {lossy}")).to_contain_text("affects train")
-        expect(troubles.filter(has_text="quarantined")).to_contain_text("affects train")
+        for kind in ("silent loss", "quarantined"):
+            expect(troubles.filter(has_text=f"{kind} {lossy}")).to_contain_text("affects train")
         expect(orange).to_have_count(1)
         expect(page.locator("#events")).to_contain_text("silent loss")
         said = aidc.text("status", "--all", "--server", lab.server)

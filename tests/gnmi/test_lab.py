@@ -103,13 +103,18 @@ def test_a_link_that_silently_drops_is_named_and_its_range_holds_the_truth(lab, 
 
 
 def test_the_drops_of_full_queues_are_exact_even_on_the_last_hop(lab, hosts, telemetry):
-    ports, before = (LAST_FIBRE, LAST_HOP), lab.counters()
-    for port, rate in zip(ports, (4e6, 1e6), strict=True):
-        lab.shape(port, rate=rate, queue_bytes=4000)
-    with watching.traffic(lab, hosts, 30):
-        eventually(lambda: counters.since(before, lab.counters())[LAST_HOP].queue_drops > 50)
-    for port in ports:
+    ports = LAST_FIBRE, LAST_HOP
+
+    def overflow(port):
+        before = lab.counters()
+        lab.shape(port, rate=1e6, queue_bytes=4000)
+        eventually(lambda: counters.since(before, lab.counters())[port].queue_drops > 50)
         lab.shape(port)
+
+    # In turn, as a full fibre may drop all the packets of the one flow that takes the last hop.
+    with watching.traffic(lab, hosts, 60):
+        for port in ports:
+            overflow(port)
 
     def reported():
         loss = telemetry.loss(3600)

@@ -19,9 +19,10 @@ capacity: 400G
 sites: [{name: a, leaves: 1, hosts_per_leaf: 2}]
 """
 HOLD_A_LAB = """
-import sys, time
+import signal, sys, time
 from aidc.formats import load_topology
 from aidc_lab import Lab
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs ignore it
 with Lab.start(load_topology(sys.argv[1])) as lab:
     print(lab.pid, flush=True)
     time.sleep(120)
