@@ -119,8 +119,10 @@ async def measure(leaves, state):
 
         served = await asyncio.to_thread(Served, *arguments)
         with killing(served):
+            assert not has_all()
+            resending = asyncio.create_task(timed("the controller restarts", served, has_all))
             async with planning(served, job) as plans:
-                resent = await timed("the controller restarts", served, has_all)
+                resent = await resending
                 await until(lambda: plans, PATIENCE_SECONDS)
         await until(lambda: not any(peer.writer for peer in peers))
 
