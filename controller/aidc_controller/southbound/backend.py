@@ -68,5 +68,5 @@ def compare(held: Entries, wanted: Entries) -> Difference:
         for key, entry in wanted.items()
         if (old := held.get(key)) is not entry and (old is None or old.value != entry.value)
     ]
-    delete = [held[key] for key in held.keys() - wanted.keys()]
+    delete = [held[key] for key in set(held).difference(wanted)]
     return Difference(put, delete, [held[entry.key] for entry in put if entry.key in held])

@@ -7,7 +7,7 @@ from itertools import pairwise
 from aidc.abilities import Abilities
 from aidc.fields import Port
 from aidc.topology import Node
-from aidc_controller.forwarding.intent import Detour, Intent, Pin, Switch
+from aidc_controller.forwarding.intent import Detour, Intent, Pin, Route, Switch
 from aidc_controller.forwarding.prefixes import address_number
 from aidc_controller.southbound.backend import EGRESS_STAGE, Entries, Entry
 from aidc_controller.southbound.openflow.groups import Groups, Layer
@@ -61,7 +61,8 @@ class OpenFlowBackend:
     def lower(self, intent: Intent) -> Entries:
         return {
             **self._part(_pipeline, intent, intent.fences, intent.detour_marks, intent.lossy_ports),
-            **self._part(_routes, intent, intent.routes),
+            **self._part(_local_routes, intent, _routes(intent, to_nics=True)),
+            **self._part(_remote_routes, intent, _routes(intent, to_nics=False)),
             **self._part(_pins, intent, intent.pins, intent.watches),
             **self._part(_detours, intent, intent.detour_routes, intent.detour_rules),
         }
@@ -120,10 +121,22 @@ def _arrival(intent: Intent) -> Iterator[Rule]:
         yield Rule(_FORWARD, Priority.ADMIT, late, (Divert(dscp), GoTo(_DETOUR)))
 
 
-def _routes(intent: Intent) -> Iterator[Entry]:
+def _routes(intent: Intent, *, to_nics: bool) -> list[Route]:
+    ports = intent.switch.ports
+    return [route for route in intent.routes if ports[route.ports[0]].faces_nic == to_nics]
+
+
+def _local_routes(intent: Intent) -> Iterator[Entry]:
+    """Most of a leaf's routes are to its own NICs, and no failure elsewhere changes those."""
+    for prefixes, (port,), _ in _routes(intent, to_nics=True):
+        out = intent.switch.ports[port]
+        yield from _by_prefix(_FORWARD, (IS_IPV4,), prefixes, Output(out.number), out.stage)
+
+
+def _remote_routes(intent: Intent) -> Iterator[Entry]:
     switch = intent.switch
     groups, turns = Groups(switch.node.datapath_id, Layer.DEFAULT), Turns(switch)
-    for prefixes, ports, detour in intent.routes:
+    for prefixes, ports, detour in _routes(intent, to_nics=False):
         action = groups.spread(_numbers(switch, ports), _exit(switch, detour))
         match, stage = (*turns.allowing(ports), IS_IPV4), switch.ports[ports[0]].stage
         yield from _by_prefix(_FORWARD, match, prefixes, action, stage)

@@ -35,6 +35,7 @@ class Groups:
         self._dpid, self._ids = dpid, GROUP_IDS[layer :: len(Layer)]
         self.by_id: dict[int, Group] = {}
         """The groups that have been made so far."""
+        self._ecmp_over: dict[tuple[int, ...], ToGroup] = {}
 
     def spread(self, ports: tuple[int, ...], last: Exit | None = None) -> Output | ToGroup:
         """Hash over the ports that are up. If none is, take the `last` way out."""
@@ -55,7 +56,11 @@ class Groups:
         return Output(port)
 
     def _ecmp(self, ports: tuple[int, ...]) -> ToGroup:
-        return self._named(Group(0, GroupKind.SELECT, _buckets(self._dpid, ports)))
+        # Pins that prefer different uplinks all fall back on the same group.
+        if (ports := tuple(sorted(ports))) not in self._ecmp_over:
+            contents = Group(0, GroupKind.SELECT, _buckets(self._dpid, ports))
+            self._ecmp_over[ports] = self._named(contents)
+        return self._ecmp_over[ports]
 
     def _named(self, contents: Group) -> ToGroup:
         index = _hash_of(*contents[1:])
@@ -68,12 +73,12 @@ class Groups:
 
 @lru_cache(maxsize=2**14)
 def _buckets(dpid: int, ports: tuple[int, ...]) -> tuple[int, ...]:
-    """The ports, repeated and in the switch's own order.
+    """The sorted ports, repeated and in the switch's own order.
 
     Switches of one make hash alike, so with their ports in order, the flows that one sends left
     would all go left at the next.
     """
-    buckets = sorted(ports) * max(1, ECMP_BUCKETS // len(ports))
+    buckets = ports * max(1, ECMP_BUCKETS // len(ports))
     order = sorted(range(len(buckets)), key=lambda index: _digest(f"({dpid}, {index})"))
     return tuple(buckets[index] for index in order)
 
