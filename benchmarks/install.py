@@ -23,6 +23,7 @@ from aidc_controller.forwarding.intent import IntentChange, Pin
 from aidc_controller.southbound.openflow import codec
 from aidc_controller.southbound.openflow.backend import OpenFlowBackend
 from aidc_controller.southbound.openflow.listener import accepting_switches
+from aidc_controller.southbound.openflow.pipeline import Table
 from aidc_controller.southbound.openflow.switch import OpenFlowSwitch
 from aidc_controller.southbound.reconciler import Reconciler
 from tests.support.cases import leaf_spine
@@ -56,8 +57,11 @@ class Lowered(OpenFlowBackend):
 
 class PlainSwitch(OpenFlowSwitch):
     async def _modify_rules(self, rules, command):
-        if rules:
+        """Only pins are timed, so the pipeline's own rules are written the usual way."""
+        if {rule.table for rule in rules} == {Table.FORWARD}:
             await self.session.confirm(lambda xid: (plain_flow_mod(r, command, xid) for r in rules))
+        else:
+            await super()._modify_rules(rules, command)
 
 
 class Installer:
@@ -115,9 +119,8 @@ def main():
     backend = Lowered(first_hop_pins())
     ours = statistics.median(rate(backend, OpenFlowSwitch) for _ in range(ROUNDS))
     plain = rate(backend, PlainSwitch)
-    every = (
-        e.value for own in backend.entries.values() for e in own.values() if e.value.table == 10
-    )
+    rules = (entry.value for own in backend.entries.values() for entry in own.values())
+    every = (rule for rule in rules if rule.table == Table.FORWARD)
     same = sum(codec.flow_mod(r, OFPFC_ADD, 1) == plain_flow_mod(r, OFPFC_ADD, 1) for r in every)
     print(f"aidc          {ours:8,.0f} rules/s (median of {ROUNDS})")
     print(f"plain os-ken  {plain:8,.0f} rules/s")
