@@ -1,6 +1,6 @@
 """What each kind of edit costs the controller, from the edit to the OpenFlow entries that differ.
 
-The planner's part and the reconciler's run in one process here, and times are its CPU seconds.
+Each time is the planner's part + the reconciler's, in CPU seconds. Here both run in one process.
 Run from the repository's root:
 
     python -m benchmarks.edits        16,384 NICs in two tiers, each of which sends one flow
@@ -114,17 +114,17 @@ def main(pods=None):
         outcome, took[name] = timed(engine.propose, state.revision, edit)
         before, state = state, outcome.state_after(state, edit)
         rules, lowering = timed(switches.follow, outcome)
-        took[name] += lowering
         size = len(encode(writes(before, state))) / 1e3
-        times = f"{took[name]:6.2f} s, of which the plan {engine.planning:5.2f} s"
+        times = f"{took[name]:6.2f} s (the plan {engine.planning:5.2f} s) + {lowering:5.2f} s"
         print(f"{name:26}{times} {rules:10,} entries {size:7,.0f} kB to etcd", flush=True)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
     print(f"{len(state.plan().flows):,} flows; peak memory {peak:,.0f} MB", flush=True)
     del engine, switches, outcome
     _, restart = timed((standby := Engine()).follow, before, DEFAULT_SETTINGS)
-    _, handing_over = timed(lambda: Switches().follow(standby.load(state)))
+    outcome, handing_over = timed(standby.load, state)
+    _, lowering = timed(Switches().follow, outcome)
     print(f"{'read the state afresh':26}{restart:6.2f} s")
-    print(f"{'take over, one edit behind':26}{handing_over:6.2f} s")
+    print(f"{'take over, one edit behind':26}{handing_over:6.2f} s + {lowering:.2f} s")
     raise SystemExit(took["a job of 32 flows"] > MAX_SHARE * restart)
 
 
