@@ -1,22 +1,13 @@
 """A running controller: its store, its gRPC services and its switches, started and stopped."""
 
 import asyncio
-import logging
-import signal
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import (
-    AbstractAsyncContextManager,
-    AsyncExitStack,
-    asynccontextmanager,
-    closing,
-    suppress,
-)
-from dataclasses import dataclass, field, replace
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, closing
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 from aidc.credentials import Credentials
-from aidc.status import ControllerError
 from aidc_controller.access.gate import Gate
 from aidc_controller.access.settings import Security
 from aidc_controller.api.agents import AgentService
@@ -31,7 +22,6 @@ from aidc_controller.api.status import StatusService
 from aidc_controller.api.telemetry import TelemetryService
 from aidc_controller.controller import Controller
 from aidc_controller.optical.wavelengths import HOLD_SECONDS
-from aidc_controller.process import systemd
 from aidc_controller.process.listening import reachable
 from aidc_controller.southbound.bgp.settings import BgpSettings
 from aidc_controller.southbound.bgp.undialled import stand_in
@@ -42,9 +32,6 @@ from aidc_controller.store.etcd.replica import Replica
 from aidc_controller.store.sqlite import SqliteStore
 from aidc_controller.web.site import Site
 
-log = logging.getLogger(__name__)
-
-_REJOIN_SECONDS = 1.0
 _MAX_SOCKET_PATH = 103
 
 
@@ -87,59 +74,6 @@ class Server:
 
 OnReady = Callable[[str, str | None, str | None], None]
 """Takes the addresses that were bound: for gRPC, OpenFlow and HTTP."""
-
-
-async def serve(settings: Settings, on_ready: OnReady) -> None:
-    """Run until SIGINT or SIGTERM."""
-    is_stopping = asyncio.Event()
-
-    def ready(address: str, openflow: str | None, http: str | None) -> None:
-        bound = {"address": address, "openflow": openflow, "http": http}
-        log.info("serving on %s", address, extra=bound)
-        on_ready(address, openflow, http)
-        systemd.notify("READY=1")
-
-    def stop(number: signal.Signals) -> None:
-        # A second signal must not cut the first one's tidying short.
-        if not is_stopping.is_set():
-            is_stopping.set()
-            log.info("stopping on %s; switches keep their rules", number.name)
-            systemd.notify("STOPPING=1")
-            serving.cancel()
-
-    serving = asyncio.create_task((_replicate if settings.store else _run)(settings, ready))
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, stop, number)
-    with suppress(asyncio.CancelledError):
-        await serving
-
-
-async def _run(settings: Settings, on_ready: OnReady) -> None:
-    async with running(settings) as server:
-        on_ready(server.address, server.openflow, server.http)
-        await asyncio.Future()
-
-
-async def _replicate(settings: Settings, on_ready: OnReady) -> None:
-    """Each term gets a new controller and new connections, so nothing of an old one lingers."""
-    is_announced = False
-
-    def on_standby(address: str, openflow: str | None, http: str | None) -> None:
-        nonlocal settings, is_announced
-        if not is_announced:
-            is_announced = True
-            settings = replace(
-                settings, listen=address, openflow=openflow, http=[http] if http else []
-            )
-            on_ready(address, openflow, http)
-
-    while True:
-        try:
-            async with running(settings, on_standby):
-                await asyncio.Future()
-        except ControllerError as error:
-            log.warning("standing by again: %s", error)
-            await asyncio.sleep(_REJOIN_SECONDS)
 
 
 @asynccontextmanager

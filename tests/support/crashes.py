@@ -12,7 +12,7 @@ from pathlib import Path
 
 from aidc.client import Client
 from aidc.status import ControllerError, Reason
-from aidc_controller import server
+from aidc_controller import daemon, server
 from aidc_controller.planning import writer
 from aidc_controller.planning.engine import Engine
 from tests.support.cases import flows_job, leaf_spine
@@ -98,7 +98,7 @@ class _Planner(Engine):
 def _serve(state, pipe):
     writer.Worker = lambda *_: _Planner()
     settings = server.Settings(state, model_fabric=True)
-    asyncio.run(server.serve(settings, lambda address, *_: pipe.send(address)))
+    asyncio.run(daemon.serve(settings, lambda address, *_: pipe.send(address)))
 
 
 def kill_repeatedly(rounds, start, fill_disk=None):

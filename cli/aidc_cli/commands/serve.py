@@ -157,7 +157,7 @@ def serve(
 
     from aidc.credentials import is_unix
     from aidc.formats.text import read_text
-    from aidc_controller import server
+    from aidc_controller import daemon, server
     from aidc_controller.optical.wavelengths import HOLD_SECONDS
     from aidc_controller.process import logs
     from aidc_controller.process.listening import place_of
@@ -219,7 +219,7 @@ def serve(
             gnmi_counter_age,
         ),
     )
-    asyncio.run(server.serve(settings, announce))
+    asyncio.run(daemon.serve(settings, announce))
 
 
 def _http_addresses(given: str | None, listen: str) -> list[str]:
