@@ -30,7 +30,10 @@ def check(far: FarLinks, rate: Floats, ceiling: Floats) -> None:
 
 
 def check_plan(topology: Topology, plan: Plan) -> None:
-    """As `check`, for a plan that was stored or changed. Flows left to ECMP are not judged."""
+    """As `check`, for a plan that was stored or changed.
+
+    Flows left to ECMP are not judged, and nor are the links that such flows may or may not take.
+    """
     pinned = [flow for flow in plan.flows if flow.pinned]
     if not any(flow.ceiling_bps for flow in pinned):
         return
@@ -38,6 +41,7 @@ def check_plan(topology: Topology, plan: Plan) -> None:
     paths = [flow.path for flow in pinned] + [flow.current_path for flow in pinned]
     width = max(map(len, paths))
     arcs = np.array([[graph.arc[p] for p in path] + [NONE] * (width - len(path)) for path in paths])
+    arcs[np.isin(arcs, [graph.arc[port] for port in plan.expected_links])] = NONE
     flows = _as_table(graph, pinned)
     ceiling = np.array([flow.ceiling_bps or 0.0 for flow in pinned])
     check(FarLinks(flows, *np.split(arcs, 2)), flows.demand, ceiling)
