@@ -1,11 +1,12 @@
 """The checks on a topology's addresses: that each means one thing, and that a link's ends agree."""
 
 from collections.abc import Hashable, Iterator
-from ipaddress import IPv4Interface
+from ipaddress import IPv4Address, IPv4Interface, IPv4Network
 from socket import inet_aton
 from typing import TYPE_CHECKING, NamedTuple
 
 from aidc.addressing import BGP_PORT, without_length
+from aidc.anchors import Anchors
 from aidc.errors import KeyPath, Problem
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ class _Use(NamedTuple):
 
 _GATEWAY = ("gateway",)
 """An owner that all ports towards hosts share, since leaves may have one anycast gateway."""
+_NOT_ROUTED = [("reserved addresses", each) for each in ("0.0.0.0/8", "127.0.0.0/8", "224.0.0.0/3")]
 
 
 def address_problems(topology: "Topology") -> Iterator[Problem]:
@@ -34,6 +36,25 @@ def address_problems(topology: "Topology") -> Iterator[Problem]:
         yield from _host_end_problems(topology, link, ("links", index))
     if topology.addressed_links or any(s.loopback or s.anchor for s in topology.switches):
         yield from _duplicates(topology)
+
+
+def anchor_range_problems(topology: "Topology") -> Iterator[Problem]:
+    """Steered switches take every /32 in the anchors' subnets for an anchor.
+
+    This needs a topology that has no other `address_problems`.
+    """
+    if (index := next((i for i, node in enumerate(topology.nodes) if node.anchor), None)) is None:
+        return
+    subnet, place = IPv4Interface(topology.nodes[index].anchor).network, ("nodes", index, "anchor")
+    first = subnet[0]
+    last = IPv4Address(min(int(first) + Anchors(topology).count * subnet.num_addresses, 2**32) - 1)
+    used = [(port, k.address_at(port)) for _, k in topology.addressed_links for port in (k.a, k.b)]
+    used += topology.given_address.items()
+    used += [(s.name, address) for s in topology.switches for address in (s.loopback, s.management)]
+    for owner, address in (*used, *_NOT_ROUTED):
+        if address and (other := IPv4Network(address, False))[0] <= last and other[-1] >= first:
+            yield Problem(f"anchors {first} to {last} overlap {address} of {owner}", place)
+            return
 
 
 def _nic_problems(topology: "Topology") -> Iterator[Problem]:

@@ -16,10 +16,13 @@ from collections import Counter
 from dataclasses import replace
 from functools import cached_property
 from ipaddress import IPv4Interface, IPv4Network
+from typing import TYPE_CHECKING
 
 from aidc.errors import InputError
 from aidc.fields import Address, Port
-from aidc.topology import Topology, node_of
+
+if TYPE_CHECKING:
+    from aidc.topology import Topology
 
 _USUAL_PREFIX_LENGTH = 24
 
@@ -27,10 +30,10 @@ _USUAL_PREFIX_LENGTH = 24
 class Anchors:
     """The anchors of one topology. A leaf here is any switch that has NICs."""
 
-    def __init__(self, topology: Topology) -> None:
+    def __init__(self, topology: "Topology") -> None:
         self._topology = topology
         self._first = {s.name: IPv4Interface(s.anchor) for s in topology.switches if s.anchor}
-        self.leaves = dict.fromkeys(node_of(topology.peer(nic)) for nic in topology.nics)
+        self.leaves = dict.fromkeys(map(self._beyond, topology.nics))
 
     def __bool__(self) -> bool:
         return bool(self._first)
@@ -60,8 +63,11 @@ class Anchors:
 
     def for_pin(self, port: Port, nic: Port) -> Address | None:
         """The anchor that sends a NIC's traffic out of a port, if the NIC's leaf has anchors."""
-        leaf = node_of(self._topology.peer(nic))
+        leaf = self._beyond(nic)
         return self._nth(leaf, self.number[port]) if leaf in self._first else None
+
+    def _beyond(self, port: Port) -> str:
+        return self._topology.peer(port).partition(":")[0]
 
     def _nth(self, leaf: str, k: int) -> Address:
         first = self._first[leaf]
@@ -75,7 +81,7 @@ class Anchors:
         topology = self._topology
         ports = sorted(topology.ports[switch], key=topology.port_number.__getitem__)
         trunks = [port for port in ports if topology.peer(port) not in topology.nic_index]
-        to_leaves = {p: far for p in trunks if (far := node_of(topology.peer(p))) in self.leaves}
+        to_leaves = {p: far for p in trunks if (far := self._beyond(p)) in self.leaves}
         if switch in self.leaves:
             to_leaves = {}
         numbers = {port: k for k, port in enumerate(p for p in trunks if p not in to_leaves)}
@@ -86,7 +92,7 @@ class Anchors:
         return numbers
 
 
-def with_anchors(topology: Topology, network: IPv4Network) -> Topology:
+def with_anchors(topology: "Topology", network: IPv4Network) -> "Topology":
     """The same fabric, with anchors from `network` for each leaf that has none.
 
     Anchors that it has already are kept, so adding leaves later changes no switch's old ones.
@@ -100,24 +106,10 @@ def with_anchors(topology: Topology, network: IPv4Network) -> Topology:
     if len(new) < len(lacking):
         raise InputError.at(cause=f"{subnet} has no address left for {lacking[len(new)]}")
     nodes = (replace(node, anchor=new.get(node.name, node.anchor)) for node in topology.nodes)
-    anchored = Topology(tuple(nodes), topology.links)
+    anchored = replace(topology, nodes=tuple(nodes))
     if outside := [s for s in Anchors(anchored).subnets if not s.subnet_of(network)]:
         raise InputError.at(cause=f"its anchors need {outside[0]}, which is not in {network}")
-    refuse_overlap(anchored)
     return anchored
-
-
-def refuse_overlap(topology: Topology) -> None:
-    """Steered switches take every /32 in the anchors' subnets for an anchor."""
-    if not (subnets := Anchors(topology).subnets):
-        return
-    used = [(port, k.address_at(port)) for _, k in topology.addressed_links for port in (k.a, k.b)]
-    used += topology.given_address.items()
-    used += [(s.name, address) for s in topology.switches for address in (s.loopback, s.management)]
-    first, last = subnets[0][0], subnets[-1][-1]
-    for owner, address in used:
-        if address and (other := IPv4Network(address, False))[0] <= last and other[-1] >= first:
-            raise InputError.at(cause=f"anchors {first} to {last} overlap {address} of {owner}")
 
 
 def _first_subnet(network: IPv4Network, anchors: Anchors) -> IPv4Network:

@@ -10,7 +10,7 @@ from itertools import chain, filterfalse
 from typing import Annotated
 
 from aidc.abilities import Abilities, Matching
-from aidc.address_checks import address_problems
+from aidc.address_checks import address_problems, anchor_range_problems
 from aidc.addressing import (
     Asn,
     FirstAnchor,
@@ -201,6 +201,7 @@ class Topology:
     def __post_init__(self) -> None:
         refuse_if_any((*_node_problems(self), *_link_problems(self)))
         refuse_if_any((*address_problems(self), *_spare_problems(self)))
+        refuse_if_any(anchor_range_problems(self))
 
     @cached_property
     def node(self) -> Mapping[str, Node]:

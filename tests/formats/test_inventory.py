@@ -188,9 +188,18 @@ def test_export_adds_anchors(aidc, write, network, first):
         (UNANCHORED, "10.8.0.0/30", "need a /29, and 10.8.0.0/30 is smaller"),
         (UNANCHORED, "10.0.0.0/24", "overlap 10.0.0.1/30|10.0.0.1 is given to"),
         (UNANCHORED, "192.0.2.0/24", "overlap 192.0.2.1 of l0"),
+        (UNANCHORED, "224.0.0.0/16", "overlap 224.0.0.0/3 of reserved addresses"),
         (ROUTED, "10.8.0.0/24", "need 10.8.1.0/24, which is not in 10.8.0.0/24"),
     ],
 )
 def test_anchors_need_a_free_prefix(write, text, network, message):
     with pytest.raises(InputError, match=message):
         with_anchors(load_topology(write(text)), IPv4Network(network))
+
+
+def test_a_topology_whose_later_anchors_are_other_addresses_is_refused(write):
+    text = ROUTED.replace("anchor: 10.8.0.1/24", "anchor: 192.0.1.1/24")
+    with pytest.raises(
+        InputError, match=r"anchor: anchors 192.0.1.0 to .* overlap 192.0.2.1 of l0"
+    ):
+        load_topology(write(text))
