@@ -43,6 +43,8 @@ router bgp 65099 vrf tenant
   neighbor Ethernet16 route-map OF-TENANT in
  exit-address-family
 exit
+!
+end
 """
 PEERING = Peering([IPv4Address("192.0.2.1"), IPv4Address("192.0.2.2")])
 
@@ -89,6 +91,8 @@ def test_every_replica_may_connect_once_the_policy_is_there(underlay):
         ("router bgp 65001", "router ospf", "no line `router bgp ASN`"),
         ("10.0.0.1", "10.0.0.9", "no BGP neighbour Ethernet8 or 10.0.0.1, for l0:Ethernet8"),
         ("OWN", "AIDC-0", "aidc's changes already"),
+        ("end\n", "", "no line `end`"),
+        ("neighbor UP peer-group", "neighbor 192.0.2.2 remote-as 1", "192.0.2.2 is one of its"),
     ],
 )
 def test_a_configuration_that_does_not_fit_is_refused(underlay, old, new, message):
@@ -100,6 +104,12 @@ def test_the_command_writes_only_for_switches_that_change(aidc, arguments, tmp_p
     assert aidc.json(*arguments)["files"].keys() == {"l0"}
     assert "network 10.8.1.1/32" in lines((tmp_path / "change/l0.conf").read_text())
     assert "no network 10.8.1.1/32" in lines((tmp_path / "change/undo/l0.conf").read_text())
+
+
+def test_a_file_left_by_an_earlier_export_is_named(aidc, arguments, tmp_path):
+    assert "did not write" not in aidc.run(*arguments).stderr
+    (tmp_path / "change/s0.conf").touch()
+    assert "1 file(s) that this export did not write, such as s0" in aidc.run(*arguments).stderr
 
 
 def test_a_password_goes_only_into_a_private_folder(aidc, arguments, tmp_path):

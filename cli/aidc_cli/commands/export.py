@@ -252,6 +252,11 @@ def _write(folder: Path, configs: Mapping[str, str], suffix: str, output: Format
     files = {switch: _file_of(switch, folder, suffix) for switch in configs}
     for switch, path in files.items():
         write_file(path, configs[switch])
+    if others := sorted(set(folder.glob(f"*{suffix}")).difference(files.values())):
+        note(
+            f"warning: {folder} holds {len(others):,} file(s) that this export did not write,"
+            f" such as {others[0].name}"
+        )
     if output is Format.JSON:
         print_json({"files": {switch: str(path) for switch, path in files.items()}})
     else:

@@ -42,4 +42,7 @@ def read_running(text: str) -> RunningConfig:
                         config.own_import_map[name] = route_map
     if config is None:
         raise AidcError("it has no line `router bgp ASN`: give what `show running-config` prints")
+    if "end" not in text.splitlines():
+        # Without its last lines, a neighbour's import policy would be replaced, and not called.
+        raise AidcError("it has no line `end`: give all that `show running-config` prints")
     return config

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from ipaddress import IPv4Address, collapse_addresses
 from typing import NamedTuple
 
-from aidc.anchors import Anchors, refuse_overlap
+from aidc.anchors import Anchors
 from aidc.errors import AidcError
 from aidc.fields import Port
 from aidc.topology import Driver, Node, Topology
@@ -54,7 +54,6 @@ class _Step(NamedTuple):
 
 class Underlay:
     def __init__(self, topology: Topology, peering: Peering) -> None:
-        refuse_overlap(topology)
         self._topology, self._peering, self._anchors = topology, peering, Anchors(topology)
 
     @property
@@ -72,6 +71,8 @@ class Underlay:
             raise AidcError("it holds aidc's changes already: give the one from before them")
         if node.asn not in (None, running.asn):
             raise AidcError(f"its ASN is {running.asn}, but the topology gives {node.asn}")
+        if taken := running.neighbours.intersection(map(str, self._peering.controllers)):
+            raise AidcError(f"{min(taken)} is one of its neighbours, so it cannot be a controller")
         steps = list(self._announcements(switch, running))
         if node.driver is Driver.BGP:
             steps += [*self._preferences(switch, running), *self._sessions(node, running)]
