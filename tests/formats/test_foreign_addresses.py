@@ -54,6 +54,7 @@ def test_a_sheets_addresses_are_read(write, saved):
     ("old", "new", "message"),
     [
         ("10.1.0.1/31", "10.1.0.300/31", "3: expected an IPv4 address"),
+        ("10.1.0.1/31", "10.1.O.1/31", "3: expected an IPv4 address"),
         ("10.1.0.1/31", "10.1.1/31", "3: expected an IPv4 address"),
         ("10.1.0.1/31", "10.1.0.3/31", "3: the ends are in different subnets"),
         ("10.1.0.1/31", "10.1.0.1/31 10.2.0.1/31", "holds several addresses"),

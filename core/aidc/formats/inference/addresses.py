@@ -10,7 +10,11 @@ from aidc.formats.cabling import Cabling
 
 T = TypeVar("T")
 
-_LIKE_IPV4 = re.compile(r"(?<![\w:.])\d+(?:\.+\d+){2}[\w.]*(?: */ *\S*[^\s,;]| +255\.[\d.]+)?")
+_LIKE_IPV4 = re.compile(
+    r"(?<![\w:.])(?:\d+(?:\.+\d+){2}|\d\w{0,2}(?:\.\w{1,3}){3})[\w.]*"
+    r"(?: */ *\S*[^\s,;]| +255\.[\d.]+)?"
+)
+"""An address with its length or mask, even if it lacks a part or has a letter for a digit."""
 _SPACE_BEFORE_LENGTH = re.compile(" */ *| +")
 _ASN = re.compile(r"(?:ASN? ?)?(\d.*?)(?:\.0)?", re.I)
 
