@@ -4,11 +4,13 @@ import asyncio
 import json
 import logging
 from contextlib import ExitStack, asynccontextmanager
+from ipaddress import IPv4Network
 
 import grpc
 import pytest
 from pygnmi.spec.v080 import gnmi_pb2
 
+from aidc.anchors import with_anchors
 from aidc.credentials import Credentials
 from aidc.telemetry_client import TelemetryClient
 from aidc_controller.server import Settings, running
@@ -141,6 +143,18 @@ async def test_counted_drops_are_exact_and_what_is_not_counted_is_missing(watchi
     assert 'aidc_port_received_pauses_total{port="a-s0:1"}' not in metrics
     (figure,) = (each for each in overview["figures"] if each[0] == "lost packets")
     assert ("86" in str(figure[1]), figure[2]) == (True, "measured, at least")
+
+
+async def test_a_fabric_with_anchors_can_be_discovered(watching, switches):
+    async with watching(switches) as watched:
+        anchored = with_anchors(managed(FABRIC, switches), IPv4Network("10.254.0.0/16"))
+        await apply_topology(watched.controller, anchored)
+        await watched.counting(*switches)
+        topology = watched.controller.revisions.current.topology
+        discover = watched.telemetry.discovery.discover
+        while not (found := (await discover(topology, 4e11)).topology):
+            await asyncio.sleep(0.02)
+        assert found.node.keys() == switches.keys()
 
 
 async def test_crossed_cables_are_told_and_other_host_names_are_not(watching, switches):

@@ -37,7 +37,7 @@ def discover(
     with connect_telemetry(server) as telemetry:
         found = telemetry.discover(capacity)
     if found.topology is None:
-        raise AidcError("no OpenFlow switch is connected to the controller")
+        raise AidcError("the controller reaches no switch, by OpenFlow or by gNMI")
     if write:
         write_file(write, yaml.safe_dump(as_written(found.topology), sort_keys=False))
         note(f"Wrote {write}. Add the hosts, and check the roles and sites.")

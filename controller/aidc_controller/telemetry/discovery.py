@@ -85,7 +85,8 @@ def _as_cabled(
     ]
     layers = enumerate(nx.bfs_layers(graph, leaves))
     role = {name: _ROLES[min(up, len(_ROLES) - 1)] for up, layer in layers for name in layer}
-    known = {node.name: node for node in declared.switches} if declared else {}
+    # The result has no hosts, and only a switch with NICs may have an anchor.
+    known = {s.name: replace(s, anchor=None) for s in declared.switches} if declared else {}
     site = next((node.site for node in known.values() if node.site), None)
     nodes = (
         known.get(name) or replace(switches[name].node, role=role.get(name, Role.SPINE), site=site)
