@@ -8,6 +8,7 @@ from aidc.operations import DrainStage
 from aidc.status import JobState, PinCounts, SwitchState
 from aidc_cli.commands.status import lines
 from aidc_controller.controller import Controller
+from aidc_controller.operations import verify
 from aidc_controller.southbound.bgp import confirmation
 from aidc_controller.southbound.device import SwitchError
 from tests.support.bgp_controller import BOTH_WAYS, FABRIC, running, troubles_of
@@ -124,6 +125,17 @@ async def test_a_table_that_cannot_be_read_holds_nothing_up(tmp_path, table):
     async with sent(tmp_path) as controller:
         assert await controller.rollout.installed(30)
         assert controller.reconciler.status("a-l0").pins == PinCounts(sent=2)
+
+
+async def test_a_table_that_comes_in_reach_late_is_read_again(tmp_path, table, monkeypatch):
+    monkeypatch.setattr(verify, "ROUND_SECONDS", 3600)
+    monkeypatch.setattr(confirmation, "LAST_PAUSE_SECONDS", 2)
+    table.error = SwitchError("it is not connected")
+    async with sent(tmp_path) as controller:
+        await until(lambda: table.reads)
+        table.install(controller)
+        table.error = None
+        await until(lambda: controller.reconciler.status("a-l0").pins == PinCounts(2, installed=2))
 
 
 async def test_what_a_session_lacks_is_shown_as_missing(tmp_path):

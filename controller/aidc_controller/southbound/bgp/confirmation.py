@@ -134,6 +134,10 @@ class Confirmer:
                 since = None if before == switch.progress else unsent
                 self._reconciler.confirm(switch, found.counts, since)
         self._busy.remove(switch)
+        if switch.pins and switch.pins.unconfirmed:
+            # After a restart, a switch's session is up before its observer is.
+            await asyncio.sleep(LAST_PAUSE_SECONDS)
+            await self.inspect(switch.name)
 
     async def _read(self, name: str, prefixes: Collection[str]) -> Table | None:
         if prefixes and (observer := (await self._observers()).get(name)):
