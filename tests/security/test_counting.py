@@ -68,13 +68,13 @@ def test_only_whole_numbers_are_packed():
 
 @pytest.mark.parametrize("name", TEXTS)
 def test_each_text_has_a_limit(name, monkeypatch):
-    monkeypatch.setattr(counting, "MAX_TEXT_BYTES", 200)
-    monkeypatch.setattr(counting, "SMALL_REQUEST_BYTES", 200)
+    monkeypatch.setattr(counting, "MAX_TEXT_BYTES", 2000)
+    monkeypatch.setattr(counting, "SMALL_REQUEST_BYTES", 2000)
     monkeypatch.setattr(counting, "_RECORDS", {})
     route = TEXTS[name][1]
-    check(route, nested(route, b"x" * 200))
-    with pytest.raises(InputError, match=f"{route[-1].name}.*: has a text of over 200 bytes"):
-        check(route, nested(route, b"x" * 201))
+    check(route, nested(route, b"x" * 2000))
+    with pytest.raises(InputError, match=f"{route[-1].name}.*: has a text of over 2,000 bytes"):
+        check(route, nested(route, b"x" * 2001))
 
 
 def test_a_list_is_counted_however_it_is_written(limit):
@@ -92,9 +92,18 @@ def test_a_list_is_counted_however_it_is_written(limit):
             check(route, data)
 
 
+def test_items_of_every_length_are_counted_once(limit):
+    hosts = LISTS["aidc.v1.Job.hosts"][1]
+    like_items = nested(hosts[1:], b"") * limit
+    items = [nested(hosts[1:], like_items[:size]) for size in range(limit + 1)]
+    check(hosts, nested(hosts[:1], b"".join(items[:limit])))
+    with pytest.raises(InputError, match="too many items"):
+        check(hosts, nested(hosts[:1], b"".join(items)))
+
+
 def test_a_long_list_takes_one_step_for_each_run():
     assert check(FLOWS, repeated(FLOWS, 1024 * 200, FLOW)) == 2 + 200
-    with_long_items = repeated(FLOWS[1:], 1, FLOW * 10) + repeated(FLOWS[1:], 5, FLOW)
+    with_long_items = repeated(FLOWS[1:], 1, FLOW * 50) + repeated(FLOWS[1:], 5, FLOW)
     assert check(FLOWS, nested(FLOWS[:1], with_long_items * 1000)) == 2
 
 

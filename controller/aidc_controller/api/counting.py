@@ -64,8 +64,8 @@ _VARINT, _DELIMITED = 0, 2
 _FIXED_BYTES = {1: 8, 5: 4}
 _CONTINUATION_BYTES = bytes(range(0x80, 0x100))
 
-_SHORT_ITEM_BYTES = 127
-"""The longest item whose length fits in one byte."""
+_SHORT_ITEM_BYTES = 1023
+"""Items of up to this size are counted by a pattern. A request can hold few longer ones."""
 _RUN_ITEMS = 1024
 
 
@@ -194,7 +194,9 @@ def _fields(descriptor: Any) -> dict[int, Any]:
 @lru_cache(64)
 def _patterns(tag: bytes) -> tuple[re.Pattern[bytes], re.Pattern[bytes]]:
     """A short item, and a run of them. These are many times faster than a loop in Python."""
-    lengths = range(_SHORT_ITEM_BYTES + 1)
-    value = b"|".join(re.escape(bytes([length])) + b".{%d}" % length for length in lengths)
-    item = b"(?s:%s(?:%s))" % (re.escape(tag), value)
+    # A length's first byte has its low seven bits. If its top bit is set, the rest follow.
+    rest = b"|".join(b"\\x%02x.{%d}" % (n, n << 7) for n in range(1, (_SHORT_ITEM_BYTES >> 7) + 1))
+    one_byte = (b"\\x%02x.{%d}" % (low, low) for low in range(0x80))
+    two_bytes = (b"\\x%02x(?:%s).{%d}" % (0x80 | low, rest, low) for low in range(0x80))
+    item = b"(?s:%s(?:%s))" % (re.escape(tag), b"|".join((*one_byte, *two_bytes)))
     return re.compile(item), re.compile(b"%s{1,%d}+" % (item, _RUN_ITEMS - 1))
