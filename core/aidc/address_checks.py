@@ -1,7 +1,7 @@
 """The checks on a topology's addresses: that each means one thing, and that a link's ends agree."""
 
 from collections.abc import Hashable, Iterator
-from ipaddress import IPv4Address, IPv4Interface, IPv4Network
+from ipaddress import IPv4Address, IPv4Interface
 from socket import inet_aton
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -46,15 +46,27 @@ def anchor_range_problems(topology: "Topology") -> Iterator[Problem]:
     if (index := next((i for i, node in enumerate(topology.nodes) if node.anchor), None)) is None:
         return
     subnet, place = IPv4Interface(topology.nodes[index].anchor).network, ("nodes", index, "anchor")
-    first = subnet[0]
-    last = IPv4Address(min(int(first) + Anchors(topology).count * subnet.num_addresses, 2**32) - 1)
+    first = int(subnet[0])
+    last = min(first + Anchors(topology).count * subnet.num_addresses, 2**32) - 1
     used = [(port, k.address_at(port)) for _, k in topology.addressed_links for port in (k.a, k.b)]
     used += topology.given_address.items()
     used += [(s.name, address) for s in topology.switches for address in (s.loopback, s.management)]
     for owner, address in (*used, *_NOT_ROUTED):
-        if address and (other := IPv4Network(address, False))[0] <= last and other[-1] >= first:
-            yield Problem(f"anchors {first} to {last} overlap {address} of {owner}", place)
+        if address and _overlaps(address, first, last):
+            anchors = f"anchors {subnet[0]} to {IPv4Address(last)}"
+            yield Problem(f"{anchors} overlap {address} of {owner}", place)
             return
+
+
+def _number(address: str) -> int:
+    """Each failed link builds a topology anew, and `ipaddress` is too slow for all its ports."""
+    return int.from_bytes(inet_aton(without_length(address)))
+
+
+def _overlaps(address: str, first: int, last: int) -> bool:
+    """Whether an address, or its subnet if it has a prefix length, reaches into a range."""
+    host_bits = 32 - int(address.partition("/")[2] or 32)
+    return first >> host_bits <= _number(address) >> host_bits <= last >> host_bits
 
 
 def _nic_problems(topology: "Topology") -> Iterator[Problem]:
@@ -104,7 +116,7 @@ def _subnet_problems(link: "Link", place: KeyPath) -> Iterator[Problem]:
     if not (a and b):
         return
     lengths = {int(length) for end in (a, b) if (length := end.partition("/")[2])}
-    near, far = (int.from_bytes(inet_aton(without_length(end))) for end in (a, b))
+    near, far = _number(a), _number(b)
     # An end with /32 borrows its switch's own address, and is in no subnet.
     if 32 not in lengths and (len(lengths) > 1 or any((near ^ far) >> 32 - n for n in lengths)):
         cause = f"the ends are in different subnets: {link.a} has {a}, and {link.b} has {b}"
