@@ -35,7 +35,8 @@ def main(seconds: float = 600) -> None:
             named = []
             for ports in SUSPECTS:
                 port = watching.busiest(lab, ports)
-                named.append((port, *watching.name_silent_loss(lab, port, 2 * LIMIT_SECONDS)))
+                found = watching.drop_until(lab, port, "silent_loss", 2 * LIMIT_SECONDS)
+                named.append((port, *found))
     print(f"{seconds:g} s of healthy traffic: {len(alarms)} events", *alarms, sep="\n  ")
     for link in links:
         print(

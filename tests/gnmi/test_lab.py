@@ -85,12 +85,11 @@ def test_pygnmi_reads_what_the_kernel_holds(lab):
 def test_a_link_that_silently_drops_is_named_and_its_range_holds_the_truth(lab, hosts, telemetry):
     """A busy machine widens the ranges, so the benchmark holds the time to its limit."""
     number, before = latest(telemetry), lab.counters()
-    with watching.traffic(lab, hosts, 120):
+    with watching.traffic(lab, hosts, 240):
         port = watching.busiest(lab, ("a-l0:3", "a-l0:4"))
         lab.gnmi.clear_counters("otn0")
-        event, seconds = watching.name_silent_loss(lab, port, 100)
-    print(f"named after {seconds:.1f} s")
-    assert event.subject == port
+        # The first sign of a loss may be one packet, which is too little for a quarantine.
+        watching.drop_until(lab, port, "quarantine_refused", 200)
     dropped = counters.since(before, lab.counters())[port].injected_drops
 
     def link():

@@ -57,13 +57,13 @@ def busiest(lab: Lab, ports: tuple[Port, ...], packets: int = 200, timeout: floa
     raise TimeoutError(f"no traffic passes {', '.join(ports)}")
 
 
-def name_silent_loss(lab: Lab, port: Port, timeout: float) -> tuple[Event, float]:
-    """Drop 1% at a port until an event names a silent loss. Returns it, and the seconds taken."""
+def drop_until(lab: Lab, port: Port, kind: str, timeout: float) -> tuple[Event, float]:
+    """Drop 1% at a port until there is an event of that kind. Returns it, and the seconds taken."""
     telemetry, began = TelemetryClient(lab.client), time.time()
     lab.drop_every(port, 100)
     try:
         events = telemetry.watch_events(timeout=timeout)
-        event = next(e for e in events if e.kind == "silent_loss" and e.time > began)
+        event = next(e for e in events if e.kind == kind and e.time > began)
     finally:
         lab.drop_every(port, 0)
     return event, event.time - began
