@@ -2,7 +2,12 @@
 # Install what only the tests need. A test whose tool is missing is skipped, and says so.
 set -u
 
-scripts/apt-install.sh chromium tshark frr graphviz etcd-server slurmctld slurmd slurm-client
+scripts/apt-install.sh chromium tshark frr graphviz etcd-server slurmctld slurmd slurm-client \
+    qemu-system-x86 perftest ibverbs-providers libibverbs-dev socat kmod gcc
+
+# The RDMA guests' kernel is downloaded once. Package lists that are out of date name one that is gone.
+kernel='from aidc_lab.guests.image import kernel; kernel()'
+.venv/bin/python -c "$kernel" 2>/dev/null || { apt-get update -qq; .venv/bin/python -c "$kernel"; }
 
 # PyTorch is optional for users, and its build depends on the machine, so it is not locked.
 if ! .venv/bin/pip show --quiet torch 2>/dev/null; then

@@ -7,6 +7,7 @@ from aidc.topology import Driver
 from aidc_controller.agents.sessions import Agents
 from aidc_controller.events import EventLog
 from aidc_controller.forwarding.fences import NOBODY, Tenants
+from aidc_controller.hosts.hosts import Hosts
 from aidc_controller.jobs.commands import Jobs
 from aidc_controller.modelled import ModelledNetwork, ModelledOptics
 from aidc_controller.operations.commands import Operator
@@ -18,6 +19,7 @@ from aidc_controller.planning.fabric import SwitchSettings
 from aidc_controller.planning.rebalancing import Rebalancer
 from aidc_controller.planning.reports import SwitchReports
 from aidc_controller.planning.rollout import Rollout
+from aidc_controller.planning.sightings import Sightings
 from aidc_controller.planning.writer import Writer
 from aidc_controller.southbound.backend import Backend
 from aidc_controller.southbound.bgp.backend import BgpBackend
@@ -35,6 +37,7 @@ from aidc_controller.store import Store
 from aidc_controller.telemetry.telemetry import Telemetry
 from aidc_controller.waiting import Notifier
 from aidc_controller.web.live import Live
+from aidc_flowctl.accounting.sampling import Sampling
 
 
 class Controller:
@@ -65,12 +68,16 @@ class Controller:
             store, revisions, reconciler, events, SwitchSettings(isolated, abilities)
         )
         self.questions = QuestionQueue(events)
-        self.reports = SwitchReports(writer, reconciler, progress)
+        self.sightings, sampling = Sightings(writer), Sampling()
+        self.reports = SwitchReports(writer, reconciler, progress, sampling, self.sightings)
         self.rebalancer = Rebalancer(writer, self.reports.flaps, events)
         self.rollout = rollout = Rollout(revisions, reconciler, self.reports, progress)
         self.model = ModelledNetwork(self.reports, revisions) if model_fabric else None
         self._confirmer = Confirmer(reconciler, progress, self._observers_by_name)
-        self.jobs = Jobs(writer, reconciler, progress, events)
+        self.hosts = Hosts(
+            revisions, reconciler, self.sightings, progress, observe_only=observe_only
+        )
+        self.jobs = Jobs(writer, reconciler, self.hosts, progress, events)
         self.agents = Agents(revisions)
         self.operator = Operator(
             writer, reconciler, self._confirmer, rollout, events, observe_only=observe_only
@@ -91,6 +98,8 @@ class Controller:
             events,
             self.observers,
             reconciler.rules_used,
+            sampling,
+            self.sightings,
             is_on=accounting,
             observe_only=observe_only,
         )
@@ -100,6 +109,7 @@ class Controller:
             self.jobs.feed,
             events,
             self.telemetry,
+            self.hosts,
             has_link_state=model_fabric or gnmi is not None,
         )
         self.console = Live(revisions, events, self.telemetry, self.monitor, self.agents)
@@ -116,6 +126,8 @@ class Controller:
                 self.reconciler,
                 self._confirmer,
                 self.reports,
+                self.sightings,
+                self.hosts,
                 self.rebalancer,
                 self.jobs,
                 self.operator,

@@ -57,7 +57,8 @@ class ModelledNetwork(ModelFabric):
     def _note_links(self) -> None:
         """Report the ports of the switches that have no driver, as an observer would."""
         topology, self._underlay = self.topology, None
-        watched = (topology.ports[s.name] for s in topology.switches if s.driver is Driver.NONE)
+        unwritten = (s.name for s in topology.switches if not s.effective_driver.writes)
+        watched = map(topology.ports.__getitem__, unwritten)
         self._reports.observed({port: port not in self._cut for ports in watched for port in ports})
 
     def _new_switch(self, node: Node) -> ModelSwitch:

@@ -13,6 +13,7 @@ from aidc_controller.access.settings import Security
 from aidc_controller.api.agents import AgentService
 from aidc_controller.api.controller import ControllerService
 from aidc_controller.api.health import Health
+from aidc_controller.api.hosts import HostService
 from aidc_controller.api.operations import OperationsService
 from aidc_controller.api.placement import PlacementService
 from aidc_controller.api.scheduling import SchedulingService
@@ -148,6 +149,7 @@ def _services(controller: Controller) -> list[Service]:
         OperationsService(writer, controller.drains, operator),
         PlacementService(revisions, questions),
         AgentService(controller.agents, revisions),
+        HostService(controller.hosts, controller.sightings, revisions),
         StatusService(controller.monitor),
         SchedulingService(revisions, questions, telemetry.history),
         TelemetryService(telemetry, revisions, controller.events, operator),

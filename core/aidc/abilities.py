@@ -26,3 +26,5 @@ class Abilities:
     """It takes alternate next hops and detours from aidc, and turns to them when a port is down."""
     fences: bool = True
     """It can drop traffic between tenants, by the port that the traffic came in on."""
+    holds_pins: bool = True
+    """False if the pins exist only in the plan, and hosts keep to them by their source ports."""

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from itertools import chain
 from typing import Annotated
 
 from aidc import fields, schema
@@ -96,6 +97,13 @@ OPS_OF: Mapping[Algorithm, tuple[Op, ...]] = {
     Algorithm.HALVING_DOUBLING: (Op.ALL_REDUCE, Op.REDUCE_SCATTER, Op.ALL_GATHER),
     Algorithm.HIERARCHICAL: tuple(op for op in Op if op is not Op.SEND_RECEIVE),
 }
+
+
+class Library(StrEnum):
+    """What runs a job's collectives."""
+
+    NCCL = "nccl"
+    GLOO = "gloo"
 
 
 class Precision(StrEnum):
@@ -268,7 +276,7 @@ class Connection:
     src: Port
     dst: Port
     queue_pair: Whole = 0
-    """Its index among the job's `queue_pairs`."""
+    """Its index among those of the NIC pair: NCCL opens `queue_pairs` for each channel."""
     source_port: UdpPort | None = None
     src_qp: QueuePairNumber | None = None
     dst_qp: QueuePairNumber | None = None
@@ -309,7 +317,7 @@ class Job:
     observed: tuple[ObservedPair, ...] = field(default=(), metadata={MOST: MAX_FLOWS})
     """The NIC pairs in the job's NCCL logs, which take the place of the expected ones."""
     pxn: bool = True
-    """Whether a GPU sends by the NIC on the receiver's rail, or by its own."""
+    """Whether a GPU's direct sends leave by the NIC on the receiver's rail, or by its own."""
 
     tenant: Name = "default"
     weight: Positive = 0.0
@@ -325,6 +333,8 @@ class Job:
     source_ports: tuple[UdpPort, ...] = ()
     """The UDP source port of each queue pair, where all NIC pairs use the same ones."""
     connections: tuple[Connection, ...] = field(default=(), metadata={MOST: MAX_FLOWS})
+    library: Library | None = None
+    """By default NCCL."""
 
     def __post_init__(self) -> None:
         schema.read_strings(self, "hosts", "rank_map")
@@ -336,6 +346,26 @@ class Job:
     @property
     def model_shape(self) -> Shape | None:
         return PRESETS[self.model] if self.model else self.shape
+
+    @property
+    def most_queue_pairs(self) -> int:
+        """Of one NIC pair. It has more than `queue_pairs` if it carries several channels."""
+        is_fixed = self.source_ports or self.queue_pairs == 1
+        return (
+            self.queue_pairs if is_fixed else MAX_QUEUE_PAIRS - MAX_QUEUE_PAIRS % self.queue_pairs
+        )
+
+    def named_hosts(self) -> Iterator[str]:
+        """Every host that it names under any key, some of them more than once."""
+        yield from self.hosts
+        if self.storage:
+            yield from self.storage.hosts
+        if self.inference:
+            yield from (*self.inference.prefill, *self.inference.decode)
+        pairs: Iterator[Flow | Connection] = chain(self.flows, self.connections)
+        nics = (end for pair in pairs for end in (pair.src, pair.dst))
+        yield from (place.partition(":")[0] for place in chain(self.rank_map, nics))
+        yield from (end.host for pair in self.observed for end in (pair.src, pair.dst))
 
 
 def _kind_problems(job: Job) -> Iterator[Problem]:
@@ -382,8 +412,8 @@ def _queue_pair_problems(job: Job) -> Iterator[Problem]:
         yield Problem(cause, ("source_ports",))
     yield from _repeats(job.source_ports, "source_ports")
     for index, connection in enumerate(job.connections):
-        if connection.queue_pair >= job.queue_pairs:
-            cause = f"must be below the job's queue_pairs, {job.queue_pairs}"
+        if connection.queue_pair >= job.most_queue_pairs:
+            cause = f"must be below {job.most_queue_pairs}, as queue_pairs is {job.queue_pairs}"
             yield Problem(cause, ("connections", index, "queue_pair"))
 
 

@@ -6,6 +6,9 @@ from typing import Annotated
 from aidc.fields import Parse, Port, whole_number
 from aidc.units import RATE
 
+OBSERVED_PHASE = "observed"
+"""The phase of the NIC pairs that a job was seen to use, and whose sizes nobody knows."""
+
 
 @dataclass(frozen=True, slots=True)
 class PlannedFlow:

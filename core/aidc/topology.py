@@ -78,6 +78,13 @@ class Driver(StrEnum):
     """The switch routes by its own BGP, and takes pins from the controller as routes."""
     NONE = "none"
     """The controller writes nothing to the switch, though it may watch it."""
+    HOSTS = "hosts"
+    """Likewise, but hosts choose among the switch's next hops, by their UDP source ports."""
+
+    @property
+    def writes(self) -> bool:
+        """Whether the controller sends the switch anything."""
+        return self in (Driver.OPENFLOW, Driver.BGP)
 
     @property
     def abilities(self) -> Abilities:
@@ -88,6 +95,9 @@ _ABILITIES = {
     Driver.OPENFLOW: Abilities(),
     Driver.BGP: Abilities(Matching.DESTINATION, routes=False, fences=False, failover=False),
     Driver.NONE: Abilities(Matching.NOTHING, routes=False, fences=False, failover=False),
+    Driver.HOSTS: Abilities(
+        Matching.NIC_PAIR, routes=False, fences=False, failover=False, holds_pins=False
+    ),
 }
 _HOST_KEYS = ("gpus", "gpu_tflops", "addresses")
 _SWITCH_KEYS = (
@@ -292,6 +302,10 @@ class Topology:
         leaves = {nic: node_of(self.peer(nic)) for nic in self.nics}
         loopbacks = (switch.loopback for switch in self.switches if switch.loopback)
         return assign_addresses(leaves, self.given_address, loopbacks)
+
+    @cached_property
+    def nic_at(self) -> Mapping[Address, Port]:
+        return {address: nic for nic, address in self.address.items()}
 
     @cached_property
     def port_number(self) -> Mapping[Port, int]:

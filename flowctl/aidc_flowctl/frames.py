@@ -62,6 +62,27 @@ class Opcode(IntEnum):
     CNP = 0x81
 
 
+DATA_OPCODES = frozenset(
+    (
+        *range(0x0C),  # reliable sends and writes
+        *range(0x0D, 0x11),  # READ responses
+        *(0x16, 0x17),  # sends that invalidate a key
+        *range(0x20, 0x2C),  # UC sends and writes
+        *(0x64, 0x65),  # UD sends
+        *(*range(0xA0, 0xAC), *range(0xAD, 0xB1), 0xB6, 0xB7),  # XRC, as for RC
+    )
+)
+READ_REQUESTS, FIRST_READ_RESPONSES = (0x0C, 0xAC), (0x0D, 0x10, 0xAD, 0xB0)
+ACKS = (0x11, 0xB1)
+CONTROL_OPCODES = frozenset((*READ_REQUESTS, *ACKS, 0x12, 0x13, 0x14, Opcode.CNP))
+"""Short packets that ask for data or answer it. 0x12 to 0x14 are the atomic operations."""
+
+
+def priority_of(dscp: int) -> int:
+    """The priority that a NIC gives a DSCP unless it is told otherwise."""
+    return dscp >> 3
+
+
 class FrameError(ValueError):
     """The bytes are not a whole and undamaged RoCEv2 or PFC frame."""
 
@@ -159,8 +180,8 @@ class Roce:
 
     @property
     def is_data(self) -> bool:
-        """A send or an RDMA write."""
-        return self.opcode <= 0x0B
+        """A send, an RDMA write or a READ response."""
+        return self.opcode in DATA_OPCODES
 
     @property
     def is_cnp(self) -> bool:

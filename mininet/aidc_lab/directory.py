@@ -68,6 +68,10 @@ class Directory:
         """The switch's own run directory. Node names need not be fit for paths."""
         return self.path / f"switch{topology.switches.index(topology.node[name])}"
 
+    def host_socket(self, topology: Topology, name: str) -> Path:
+        """Where the host's daemon listens for the wrapper. Its name is no longer than `grpc`'s."""
+        return self.path / f"h{topology.hosts.index(topology.node[name])}.sock"
+
     def log(self, name: str) -> Path:
         return self.path / f"{name.replace('/', '_')[:60]}.log"
 

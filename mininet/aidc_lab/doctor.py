@@ -1,10 +1,11 @@
 """Whether this machine can run the lab, and what to do where it cannot."""
 
 import os
+import platform
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,6 +24,13 @@ _OVS_PROGRAMS = ("ovs-vswitchd", "ovsdb-server", "ovsdb-tool", "ovs-vsctl", "ovs
 _SWITCH_PROGRAMS: dict[Switches, dict[str, tuple[str, ...]]] = {
     Switches.OVS: {"openvswitch-switch": _OVS_PROGRAMS},
     Switches.FRR: {"frr": ("vtysh", *map(str, FRR_DAEMONS))},
+}
+_GUEST_PROGRAMS: dict[str, tuple[str, ...]] = {
+    "qemu-system-x86": ("qemu-system-x86_64",),
+    "perftest": ("ib_write_bw",),
+    "socat": ("socat",),
+    "kmod": ("depmod", "modprobe"),
+    "gcc": ("cc",),
 }
 _VETH = "ip link add name one type veth peer name two"
 _TRIALS = (
@@ -62,33 +70,59 @@ class Check:
     fix: str | None = None
 
 
-def examine(switches: Switches = Switches.OVS) -> list[Check]:
-    """Try what the lab needs. A check that depends on one that failed is left out."""
+def examine(switches: Switches = Switches.OVS, *, rdma: bool = False) -> list[Check]:
+    """Try what the lab needs, and with `rdma` what its guests do.
+
+    A check that depends on one that failed is left out.
+    """
     if not sys.platform.startswith("linux"):
         return [Check("Linux", False, f"this is {sys.platform}", "use a Linux virtual machine")]
-    checks = list(_programs(switches))
-    return [*checks, *_trials(switches)] if all(check.ok for check in checks) else checks
+    checks = list(_programs(_PROGRAMS | _SWITCH_PROGRAMS[switches]))
+    trials = _trials(switches) if all(check.ok for check in checks) else ()
+    return [*checks, *trials, *(_guests() if rdma else ())]
 
 
-def obstacle(switches: Switches = Switches.OVS) -> str | None:
+def obstacle(switches: Switches = Switches.OVS, *, rdma: bool = False) -> str | None:
     """Why the lab cannot run here, or None if it can."""
-    failed = [check for check in examine(switches) if not check.ok]
+    failed = [check for check in examine(switches, rdma=rdma) if not check.ok]
     return "; ".join(f"{check.name}: {check.problem}" for check in failed) or None
 
 
-def require(switches: Switches = Switches.OVS) -> None:
-    if reason := obstacle(switches):
+def require(switches: Switches = Switches.OVS, *, rdma: bool = False) -> None:
+    if reason := obstacle(switches, rdma=rdma):
         doctor = "aidc lab doctor" + (" --switches frr" if switches == Switches.FRR else "")
+        doctor += " --rdma" * rdma
         raise LabError(f"the lab cannot run here ({reason}); `{doctor}` says what to do")
 
 
-def _programs(switches: Switches) -> Iterator[Check]:
+def _programs(packages: Mapping[str, tuple[str, ...]]) -> Iterator[Check]:
     path = sandbox.environment()["PATH"]
-    for package, programs in (_PROGRAMS | _SWITCH_PROGRAMS[switches]).items():
+    for package, programs in packages.items():
         if missing := [name for name in programs if not shutil.which(name, os.X_OK, path)]:
             yield Check(package, False, f"no {missing[0]}", f"run `sudo apt install {package}`")
         else:
             yield Check(package, True)
+
+
+def _guests() -> Iterator[Check]:
+    from aidc_lab.guests import image
+
+    yield from _programs(_GUEST_PROGRAMS)
+    files = {
+        "ibverbs-providers": image.DRIVER_FILE,
+        "libibverbs-dev": Path("/usr/include/infiniband/verbs.h"),
+    }
+    for package, file in files.items():
+        missing = Check(package, False, f"no {file}", f"run `sudo apt install {package}`")
+        yield Check(package, True) if file.exists() else missing
+    name = "the guests' kernel"
+    if platform.machine() != "x86_64":
+        yield Check(name, False, f"this is {platform.machine()}", "use an x86-64 machine")
+    elif image.cache().exists() or image.kernel_package():
+        yield Check(name, True)
+    else:
+        fix = "on Debian, run `sudo apt update`"
+        yield Check(name, False, f"apt knows no {image.KERNEL_PACKAGE}", fix)
 
 
 def _trials(switches: Switches) -> Iterator[Check]:

@@ -24,6 +24,7 @@ from aidc_lab.agents import Agents
 from aidc_lab.counters import PortCounters
 from aidc_lab.directory import Directory, LabError
 from aidc_lab.gnmi.servers import GnmiServers
+from aidc_lab.host_daemons import HostDaemons
 from aidc_lab.layout import Layout, Settings
 
 if TYPE_CHECKING:
@@ -44,6 +45,7 @@ class Lab:
         self.topology = layout.topology
         self.agents = Agents(self)
         self.gnmi = GnmiServers(self)
+        self.host_daemons = HostDaemons(self)
         self._sandbox: subprocess.Popen[bytes] | None = None
 
     @classmethod

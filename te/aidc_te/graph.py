@@ -84,7 +84,9 @@ class Graph:
 
     @cached_property
     def rule_budget(self) -> Ints:
-        return np.array([node.rule_budget for node in self.nodes[: self.switches]], np.int64)
+        switches, unlimited = self.nodes[: self.switches], np.iinfo(np.int32).max
+        budgets = [s.rule_budget if s.abilities.holds_pins else unlimited for s in switches]
+        return np.array(budgets, np.int64)
 
     def by_tail(self, chosen: Bools) -> tuple[Ints, Ints]:
         """`first, arcs`: the chosen arcs out of switch s are ``arcs[first[s] : first[s + 1]]``."""

@@ -213,3 +213,85 @@ def test_no_damaged_frame_breaks_the_agent_or_limits_a_flow(is_data, length, dam
         bench.see(bytes(frame[:length]), port, leaving=True)
     bench.run(0.004)
     assert bench.sent == []
+
+
+def limited():
+    return Bench(grants=(Grant(SRC, DST, 1.0, RATE / 2),))
+
+
+def back(qp, source_port=49152):
+    return frames.Channel(*MACS[::-1], DST, SRC, source_port, qp)
+
+
+def named_by_cnps(bench):
+    packets = (frames.parse(frame) for _, _, frame in bench.sent)
+    return {(p.source_port, p.dst_qp) for p in packets if isinstance(p, frames.Roce)}
+
+
+@pytest.mark.parametrize(
+    ("opcode", "is_data"),
+    [
+        *((opcode, True) for opcode in (0x0A, 0x0D, 0x0E, 0x0F, 0x10, 0x17, 0x20, 0x2B, 0x64)),
+        *((opcode, False) for opcode in (0x0C, 0x11, 0x12, 0x81)),
+    ],
+)
+def test_all_data_counts_and_nothing_else(opcode, is_data):
+    share = limited().run(1, frame=CHANNEL.data(0, bytes(940), opcode))
+    assert share == pytest.approx(0.5 if is_data else 1, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("dscp", "given", "priority"), [(26, {}, 3), (33, {}, 4), (0, {}, 0), (3, {3: 3}, 3)]
+)
+def test_a_pause_is_for_the_priority_of_the_data(dscp, given, priority):
+    bench = Bench()
+    bench.switch = switches.Switch(bench, PERIOD, given)
+    bench.switch.apply(replace(POLICY, grants=(Grant(SRC, DST, 1.0, RATE / 2),)), KEY)
+    for _ in range(20):
+        bench.see(replace(CHANNEL, dscp=dscp).data(0, bytes(940)), NIC)
+    quanta = frames.parse(bench.sent[0][2]).quanta
+    assert [n for n, each in enumerate(quanta) if each is not None] == [priority]
+
+
+@pytest.mark.parametrize(
+    ("answer", "expected"),
+    [
+        (back(0x77).ack(0), {(49152, 0x77)}),
+        (back(0x77, source_port=60000).nak(0), {(49152, 0x77)}),
+        (back(0x77).ack(1), set()),
+        (back(0x77).ack(2**24 - 1), set()),
+    ],
+    ids=["ACK", "NAK from another port", "PSN ahead", "PSN never sent"],
+)
+def test_an_answer_that_fits_the_data_names_its_sender(answer, expected):
+    bench = limited()
+    bench.see(DATA, NIC)
+    bench.see(answer, NIC, leaving=True)
+    bench.run(0.02)
+    assert named_by_cnps(bench) == expected
+
+
+def test_a_read_request_names_the_sender_of_its_responses():
+    bench = limited()
+    for qp, psn in ((0x76, 400), (0x77, 500)):
+        bench.see(back(qp).data(psn, bytes(16), opcode=0x0C), NIC, leaving=True)
+    bench.run(0.02, frame=CHANNEL.data(500, bytes(940), opcode=0x0D))
+    assert named_by_cnps(bench) == {(49152, 0x77)}
+
+
+@pytest.mark.parametrize(("other_port", "expected"), [(50000, {(49152, 0x77)}), (49152, set())])
+def test_queue_pairs_in_step_are_told_apart_by_source_port_or_not_at_all(other_port, expected):
+    bench = limited()
+    bench.see(DATA, NIC)
+    bench.see(replace(CHANNEL, dst_qp=10, source_port=other_port).data(0, b""), NIC)
+    bench.see(back(0x77).ack(0), NIC, leaving=True)
+    bench.run(0.02)
+    assert named_by_cnps(bench) == expected
+
+
+def test_a_queue_pair_whose_number_is_used_again_is_learnt_anew():
+    bench = limited()
+    bench.see(DATA, NIC)
+    bench.see(back(0x77).ack(0), NIC, leaving=True)
+    bench.run(0.02, frame=CHANNEL.data(2**20, bytes(940)))
+    assert named_by_cnps(bench) == set()

@@ -46,7 +46,7 @@ GIVEN = {
     "target": "a-s0",
     "ports": ["a-l0:1"],
     "candidates": ["b-h0"],
-    **dict.fromkeys(("source", "src", "from_node"), "a-h0"),
+    **dict.fromkeys(("source", "src", "from_node", "host"), "a-h0"),
     **dict.fromkeys(("dst", "to_node"), "b-h0"),
     "stamps": [{"addresses": bytes(8), "port": 1, "time_ns": 1}],
     "queue_drops": {1: 1},
@@ -86,6 +86,8 @@ def requests_for(method, path):
     given = {key: value for key, value in GIVEN.items() if key in fields}
     if path[0] != "topology":
         given.pop("topology", None)
+    if method.name == "AttachHost":
+        del given["counters"]  # An agent's are a map, and a host's a list.
     key = next((f.name for f in fields.values() if f.message_type is job_pb2.Job.DESCRIPTOR), None)
     if key is None:
         return [kind(**given)]

@@ -14,7 +14,7 @@ from grpc_reflection.v1alpha import reflection_pb2
 
 from aidc import v1
 from aidc.job import Collective, Job, Op
-from aidc.v1 import job_pb2
+from aidc.v1 import host_pb2, job_pb2
 from aidc.wire import to_message
 from aidc_controller.access import rules
 from tests.support.cases import flows_job
@@ -93,6 +93,15 @@ def test_viewers_may_make_no_call_with_side_effects():
 def test_an_agent_cannot_speak_for_another_switch(guarded, name):
     request = GetMessageClass(METHODS[name].input_type)(switch="a-l1").SerializeToString()
     assert call(guarded.clients["agent"], name, request)[0] is Code.PERMISSION_DENIED
+
+
+@pytest.mark.parametrize(
+    ("host", "code"),
+    [("a-h0", Code.OK), ("a-h1", Code.PERMISSION_DENIED), ("", Code.PERMISSION_DENIED)],
+)
+def test_a_host_speaks_only_for_itself(guarded, host, code):
+    request = host_pb2.AttachHostRequest(host=host).SerializeToString()
+    assert call(guarded.clients["a-h0"], "aidc.v1.HostService/AttachHost", request)[0] is code
 
 
 def test_health_needs_no_credentials(guarded):

@@ -28,6 +28,7 @@ USERS = {
     "admin": {"role": "admin"},
     "viewer": {"role": "viewer"},
     "agent": {"role": "agent", "switches": "a-l0"},
+    "a-h0": {"role": "host"},
     "red": {"role": "tenant", "tenant": "red"},
     "blue": {"role": "tenant", "tenant": "blue"},
 }

@@ -6,11 +6,13 @@ import multiprocessing
 import sys
 from datetime import timedelta
 
-import torch
-import torch.distributed as dist
-from torch.nn.parallel import DistributedDataParallel
+sys.modules["numpy"] = None  # The hook needs nothing but PyTorch.
 
-from aidc_te.ddp import HierarchicalAllReduce
+import torch  # noqa: E402
+import torch.distributed as dist  # noqa: E402
+from torch.nn.parallel import DistributedDataParallel  # noqa: E402
+
+from aidc_te.ddp import HierarchicalAllReduce  # noqa: E402
 
 
 def gradients(model, rank):

@@ -53,11 +53,26 @@ def test_rings_stay_on_their_rails():
     }
 
 
-def test_without_pxn_a_ring_leaves_by_the_next_rail():
-    topology = fabric(2, rails=8)
-    found = flows(topology, everywhere(topology, collectives=collective(), pxn=False))
-    assert len(found) == 16
-    assert rails(found) == {((rail + 1) % 8, rail) for rail in range(8)}
+@pytest.mark.parametrize("algorithm", ["ring", "tree"])
+def test_without_pxn_they_do_too(algorithm):
+    topology, listed = fabric(4, rails=8), collective(algorithm=algorithm)
+    found = flows(topology, everywhere(topology, collectives=listed, pxn=False))
+    assert found == flows(topology, everywhere(topology, collectives=listed))
+    assert rails(found) == {(rail, rail) for rail in range(8)}
+
+
+@pytest.mark.parametrize(
+    ("op", "step", "size"),
+    [("all-reduce", -1, 1_800_000), ("reduce-scatter", -1, 1_800_000), ("all-gather", 1, 900_000)],
+)
+def test_gloo_reduces_towards_the_rank_before_and_tcp_answers(op, step, size):
+    topology = fabric(4)
+    found = flows(topology, everywhere(topology, collectives=collective(op), library="gloo"))
+    data = [(f"a-h{host}:eth0", f"a-h{(host + step) % 4}:eth0") for host in range(4)]
+    acks = [(dst, src) for src, dst in data]
+    assert found.keys() == {*data, *acks}
+    assert {found[pair] for pair in data} == {size}
+    assert all(0.02 < found[pair] / size < 0.03 for pair in acks)
 
 
 @pytest.mark.parametrize(("pxn", "pairs"), [(True, 4), (False, 16)])

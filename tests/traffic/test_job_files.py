@@ -27,6 +27,7 @@ EVERYTHING = {
     "training": TRAINING | {"sequence_parallel": False, "parameter_precision": "fp8"},
     "observed": [{"src": {"host": "a-h0", "index": 0}, "dst": {"host": "b-h0", "index": 1}}],
     "pxn": False,
+    "library": "gloo",
     "queue_pairs": 2,
     "source_ports": [50000, 50001],
 }

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from aidc.job import OPS_OF, Algorithm, Op
 from aidc_te.collectives import Group, build
+from aidc_te.collectives.gloo import GlooGroup
 from aidc_te.collectives.group import by_first_appearance
 from aidc_te.collectives.schedule import edges
 
@@ -67,6 +68,12 @@ def check(op, algorithm, group, size):
 @given(groups(), SIZES)
 def test_every_member_ends_with_the_right_result(op, algorithm, group, size):
     check(op, algorithm, group, size)
+
+
+@pytest.mark.parametrize(("op", "algorithm"), FORMS)
+@given(groups(), SIZES)
+def test_so_it_does_under_gloo(op, algorithm, group, size):
+    check(op, algorithm, GlooGroup(group.host, group.rail, group.site, is_mesh=False), size)
 
 
 @pytest.mark.parametrize("algorithm", Algorithm)

@@ -29,6 +29,7 @@ SECTIONS: dict[str, dict[str, str]] = {
         "serve": "Run the controller.",
         "token": "Make a token for one of its users.",
         "agent": "Run a switch's agent.",
+        "host": "Run a server's daemon, build its wrapper, or list the servers.",
         "leader": "Show which replica leads.",
         "backup": "Save the controller's state to a file.",
         "restore": "Load a backup into an empty store.",

@@ -1,5 +1,6 @@
 """`aidc agent`: run flow control on a Linux switch."""
 
+import re
 from typing import Annotated
 
 import typer
@@ -45,6 +46,12 @@ def agent(
             parser=quantity(SIZE), metavar="SIZE", help="In a lab: what a queue really holds."
         ),
     ] = None,
+    priority: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="DSCP=N", help="The NICs give this DSCP priority N, not its top three bits."
+        ),
+    ] = None,
     output: Output = Format.TEXT,
 ) -> None:
     """Run flow control on this Linux switch until stopped, then print its counters.
@@ -58,10 +65,19 @@ def agent(
 
     from aidc_flowctl.agent import process
 
-    settings = process.Settings(switch, period, interfaces, slowdown, round(buffer or 0) or None)
+    size, priorities = round(buffer or 0) or None, dict(map(_priority, priority or ()))
+    settings = process.Settings(switch, period, interfaces, slowdown, size, priorities)
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     counters = dict(sorted(process.run(connect(server), settings).items()))
     if output is Format.JSON:
         print_json({"switch": switch, "counters": counters})
     else:
         print_table(["counter", "count"], counters.items())
+
+
+def _priority(text: str) -> tuple[int, int]:
+    found = re.fullmatch(r"(\d\d?)=([0-7])", text, re.ASCII)
+    if not found or int(found[1]) > 63:
+        cause = f"{text!r:.40} is not like 26=3: a DSCP up to 63, and a priority up to 7"
+        raise typer.BadParameter(cause, param_hint="--priority")
+    return int(found[1]), int(found[2])

@@ -46,7 +46,14 @@ Etag = Annotated[str, typer.Option(help="Refuse unless this is the job's current
 
 @group.command()
 def explain(
-    topology_file: TopologyFile, job_file: JobFile, logs: Logs = None, output: Output = Format.TEXT
+    topology_file: TopologyFile,
+    job_file: JobFile,
+    logs: Logs = None,
+    live: Annotated[
+        bool, typer.Option("--live", help="Compare with what the running job was seen to use.")
+    ] = False,
+    server: Server = DEFAULT_SERVER,
+    output: Output = Format.TEXT,
 ) -> None:
     """Show a job's groups, its bytes per phase, what crosses sites, and each assumption.
 
@@ -61,13 +68,21 @@ def explain(
     if logs:
         pairs, left_out = read_logs(logs)
         job, notes = replace(job, observed=pairs), notes + left_out
+    seen = None
+    if live:
+        from aidc_flowctl.host.calls import seen_pairs
+
+        with connect(server) as client:
+            seen, unused = seen_pairs(client, job.name)
+        if unused:
+            notes.append(f"{len(unused):,} modelled pairs were never used, and take no capacity.")
     with source.document.located():
-        explanation = traffic.explain(topology, job)
+        explanation = traffic.explain(topology, job, seen)
     explanation = replace(explanation, assumptions=explanation.assumptions + notes)
     if output is Format.JSON:
         print_json(explanation)
     else:
-        print_explanation(explanation)
+        print_explanation(explanation, is_live=live)
 
 
 @group.command()

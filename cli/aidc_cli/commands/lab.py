@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from aidc.errors import AidcError, InputError
+from aidc.fields import Range
 from aidc.units import DURATION, RATE
-from aidc_cli.options import Format, Output, TopologyFile, quantity, read_topology
+from aidc_cli.options import Format, Output, TopologyFile, in_range, quantity, read_topology
 from aidc_cli.output import note, print_json, print_table, progress
 from aidc_cli.printing.experiments import print_result
 
@@ -67,7 +68,7 @@ def up(
     settings = Settings(
         nic_rate, queue_seconds=queue, agents=agents and is_ovs, switches=Switches(switches)
     )
-    if is_ovs and any(switch.driver in ("bgp", "none") for switch in topology.switches):
+    if is_ovs and any(switch.effective_driver != "openflow" for switch in topology.switches):
         note("note: every switch will be Open vSwitch; `--switches frr` keeps the file's drivers")
     with progress() as report:
         report(f"starting Mininet, {'Open vSwitch' if is_ovs else 'FRR'} and the controller")
@@ -75,6 +76,8 @@ def up(
             lab = Lab.start(topology, settings, shared=True, terminal=prompt)
         except InputError as error:
             raise AidcError(f"{file}: {error}") from None
+    if any(switch.driver == "hosts" for switch in lab.topology.switches):
+        lab.host_daemons.start()
     _print_lab(lab, output)
     if prompt:
         lab.prompt()
@@ -138,6 +141,32 @@ def link(
 
 
 @group.command()
+def send(
+    job: Annotated[str, typer.Argument(metavar="JOB", help="The name of a submitted job.")],
+    length: Annotated[
+        float,
+        typer.Option(
+            "--length",
+            parser=in_range(Range(DURATION.parse, 0.01, 3600.0, "s")),
+            metavar="DURATION",
+            help="The flows shrink alike, until the NICs alone would take this long.",
+        ),
+    ] = "3s",  # type: ignore[assignment]
+    output: Output = Format.TEXT,
+) -> None:
+    """Send one iteration of a submitted job through the running lab, as RoCEv2 frames.
+
+    Example: aidc lab send copy --length 10s
+    """
+    from aidc_lab import Lab
+    from aidc_lab.sending import send_job
+
+    sent = send_job(Lab.attach(), job, length)
+    print_result(sent, output)
+    raise typer.Exit(sent.seconds is None)
+
+
+@group.command()
 def run(
     experiment: Annotated[
         str | None, typer.Argument(metavar="EXPERIMENT", help="Leave it out to list them.")
@@ -176,7 +205,13 @@ def down(output: Output = Format.TEXT) -> None:
 
 
 @group.command()
-def doctor(switches: SwitchesOption = SwitchKind.OVS, output: Output = Format.TEXT) -> None:
+def doctor(
+    switches: SwitchesOption = SwitchKind.OVS,
+    rdma: Annotated[
+        bool, typer.Option("--rdma", help="Also what the guests of `lab run rdma` need.")
+    ] = False,
+    output: Output = Format.TEXT,
+) -> None:
     """Check that this machine can run the lab, and say what is missing.
 
     Example: aidc lab doctor
@@ -184,7 +219,7 @@ def doctor(switches: SwitchesOption = SwitchKind.OVS, output: Output = Format.TE
     from aidc_lab import Switches
     from aidc_lab.doctor import examine
 
-    checks = examine(Switches(switches))
+    checks = examine(Switches(switches), rdma=rdma)
     ok = all(check.ok for check in checks)
     if output is Format.JSON:
         print_json({"ok": ok, "checks": checks})

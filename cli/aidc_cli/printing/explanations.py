@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 MAX_PAIRS_SHOWN = 16
 
 
-def print_explanation(job: "Explanation") -> None:
+def print_explanation(job: "Explanation", *, is_live: bool = False) -> None:
     facts = [f"{job.parameters / 1e9:.4g} billion parameters"] if job.parameters else []
     if job.period_seconds:
         facts.append(f"a period of {DURATION.format(job.period_seconds)}")
@@ -53,17 +53,17 @@ def print_explanation(job: "Explanation") -> None:
         [[way.src, way.dst, SIZE.format(way.bytes)] for way in job.between_sites],
     )
     if job.observed:
-        _print_comparison(job.observed)
+        _print_comparison(job.observed, "only seen" if is_live else "only in the logs")
     if job.assumptions:
         print("\nAssumptions:", *job.assumptions, sep="\n- ")
 
 
-def _print_comparison(pairs: "Comparison") -> None:
+def _print_comparison(pairs: "Comparison", only_real: str) -> None:
     print(
-        f"\nNIC pairs: {len(pairs.matching):,} as expected, {len(pairs.unexpected):,} only in "
-        f"the logs, {len(pairs.unseen):,} only expected"
+        f"\nNIC pairs: {len(pairs.matching):,} as expected, {len(pairs.unexpected):,} "
+        f"{only_real}, {len(pairs.unseen):,} only expected"
     )
-    for where, found in (("only in the logs", pairs.unexpected), ("only expected", pairs.unseen)):
+    for where, found in ((only_real, pairs.unexpected), ("only expected", pairs.unseen)):
         _section([where, "to"], [list(pair) for pair in found[:MAX_PAIRS_SHOWN]])
         if len(found) > MAX_PAIRS_SHOWN:
             print(f"and {len(found) - MAX_PAIRS_SHOWN:,} more: see -o json")

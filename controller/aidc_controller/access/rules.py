@@ -11,6 +11,7 @@ Roles = frozenset[UserRole]
 
 ADMINS: Roles = frozenset({UserRole.ADMIN})
 AGENTS = ADMINS | {UserRole.AGENT}
+HOSTS = ADMINS | {UserRole.HOST}
 TENANTS = ADMINS | {UserRole.TENANT}
 VIEWERS = ADMINS | {UserRole.VIEWER}
 READERS = TENANTS | VIEWERS
@@ -43,6 +44,9 @@ RULES: Mapping[str, Roles] = {
     "aidc.v1.SchedulingService/RankEndpoints": READERS,
     "aidc.v1.AgentService/Attach": AGENTS,
     "aidc.v1.AgentService/ListAgents": VIEWERS,
+    "aidc.v1.HostService/AttachHost": HOSTS,
+    "aidc.v1.HostService/ListHosts": VIEWERS,
+    "aidc.v1.HostService/GetSeenPairs": READERS,
     "aidc.v1.TelemetryService/GetLoss": VIEWERS,
     "aidc.v1.TelemetryService/ListLoss": VIEWERS,
     "aidc.v1.TelemetryService/WatchLoss": VIEWERS,

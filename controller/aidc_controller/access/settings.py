@@ -29,6 +29,7 @@ class UserRole(StrEnum):
     TENANT = auto()
     VIEWER = auto()
     AGENT = auto()
+    HOST = auto()
 
 
 @dataclass(frozen=True)
@@ -42,12 +43,20 @@ class User:
     """Whose jobs it is confined to. Set for the tenant role, and for no other."""
     switches: Hosts = ()
     """Those that an agent may speak for. Default: any."""
+    hosts: Hosts = ()
+    """Those that a host's daemon may speak for. Default: the one with the user's own name."""
 
     def __post_init__(self) -> None:
         if (self.role is UserRole.TENANT) != (self.tenant is not None):
             raise InputError.at("tenant", cause="give it for the tenant role, and for no other")
         if self.switches and self.role is not UserRole.AGENT:
             raise InputError.at("switches", cause="only the agent role has switches")
+        if self.hosts and self.role is not UserRole.HOST:
+            raise InputError.at("hosts", cause="only the host role has hosts")
+
+    def speaks_for(self, host: str) -> bool:
+        """Whether it may report that host's connections, and learn its paths."""
+        return self.role is UserRole.ADMIN or host in (self.hosts or (self.name,))
 
     def sees(self, tenant: str) -> bool:
         """Whether it may know of that tenant's jobs."""

@@ -7,7 +7,6 @@ from dataclasses import replace
 
 from aidc.job import Job
 from aidc.status import ControllerError, Reason
-from aidc.topology import node_of
 from aidc.v1 import plan_pb2
 from aidc_controller.access.settings import Security, User
 
@@ -56,7 +55,7 @@ def own_job(job: Job) -> Job:
         return job
     tenant = security.tenants[user.tenant]
     job = replace(job, tenant=own_tenant(job.tenant))
-    check_hosts(_hosts(job))
+    check_hosts(job.named_hosts())
     if tenant.max_weight and job.weight > tenant.max_weight:
         raise _denied(f"tenant {user.tenant} may give a weight of at most {tenant.max_weight:g}")
     return job
@@ -88,18 +87,6 @@ def naming_only(job: str) -> Iterator[None]:
             message = f"job {job}: it would break the min_rate of another job"
             raise ControllerError(error.reason, message) from None
         raise
-
-
-def _hosts(job: Job) -> Iterator[str]:
-    yield from job.hosts
-    yield from map(node_of, job.rank_map)
-    if job.storage:
-        yield from job.storage.hosts
-    if job.inference:
-        yield from (*job.inference.prefill, *job.inference.decode)
-    for pairs in (job.flows, job.connections):
-        yield from (node_of(end) for pair in pairs for end in (pair.src, pair.dst))
-    yield from (end.host for pair in job.observed for end in (pair.src, pair.dst))
 
 
 def _denied(message: str) -> ControllerError:

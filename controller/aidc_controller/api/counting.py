@@ -33,6 +33,7 @@ MAX_STEPS = 100_000
 """Fields that are looked at one by one. A list that is written in one piece takes few steps."""
 DEFAULT_MAX_ITEMS = 2**16
 MAX_ITEMS = {
+    "aidc.v1.AttachHostRequest.counters": 4096,
     "aidc.v1.Collective.ranks": MAX_RANKS,
     "aidc.v1.Constraints.free": MAX_HOSTS,
     "aidc.v1.Constraints.without": MAX_HOSTS,

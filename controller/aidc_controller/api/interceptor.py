@@ -150,7 +150,8 @@ async def _first(requests: AsyncIterator[Any]) -> Any:
 
 def _target(request: Any) -> str | None:
     job = getattr(request, "job", None)
-    fields = (getattr(request, key, None) for key in ("name", "target", "switch", "tenant"))
+    keys = ("name", "target", "switch", "host", "tenant")
+    fields = (getattr(request, key, None) for key in keys)
     names = (getattr(job, "name", job), *fields)
     return next((name for name in names if name and isinstance(name, str)), None)
 

@@ -103,6 +103,8 @@ class Compiler:
 
     def pins(self, routes: Routes, switch: str, pins: Sequence[planned.Pin]) -> tuple[Pin, ...]:
         """The plan's pins, each with a way on for when its port is down."""
+        if not self.abilities[switch].holds_pins:
+            return ()
         address = self.topology.address
 
         def completed(pin: planned.Pin, alternates: tuple[Port, ...], last: Detour | None) -> Pin:

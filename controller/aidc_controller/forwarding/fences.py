@@ -41,7 +41,7 @@ class Fences:
         """Names a flow that a fence stops. Empty if there is none."""
         if self._owners:
             for src, dst in zip(traffic.src.tolist(), traffic.dst.tolist(), strict=True):
-                if nics[src] not in self._unfenced and self._separates(nics[src], nics[dst]):
+                if nics[src] not in self._unfenced and self.separates(nics[src], nics[dst]):
                     return f"{FENCED} from {nics[src]} to {nics[dst]}: no tenant has both hosts"
         return ""
 
@@ -53,11 +53,11 @@ class Fences:
             barred: list[int] = []
             allowed: list[int] = []
             for other, address in self._addresses.items():
-                (barred if self._separates(nic, other) else allowed).append(address)
+                (barred if self.separates(nic, other) else allowed).append(address)
             self._barred[tenants] = tuple(_cover(sorted(barred), sorted(allowed), 0, 2**32))
         return self._barred[tenants]
 
-    def _separates(self, src: Port, dst: Port) -> bool:
+    def separates(self, src: Port, dst: Port) -> bool:
         return self._tenants_of(src).isdisjoint(self._tenants_of(dst))
 
     def _tenants_of(self, nic: Port) -> frozenset[str]:

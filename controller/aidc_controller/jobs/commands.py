@@ -2,17 +2,19 @@
 
 import asyncio
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import NoReturn
 
 from aidc.status import Synced
 from aidc_controller.events import EventLog
+from aidc_controller.hosts.hosts import Hosts
 from aidc_controller.jobs.feed import JobFeed, JobView, view
 from aidc_controller.jobs.leases import Leases
 from aidc_controller.jobs.requests import DeleteExpired, DeleteJob, DeleteUnlisted, PutJob
 from aidc_controller.planning.writer import Writer
 from aidc_controller.southbound.reconciler import Reconciler
 from aidc_controller.state.revision import Update
+from aidc_controller.state.stored import JobRecord
 from aidc_controller.waiting import Notifier
 
 EXPIRY_SECONDS = 0.5
@@ -21,11 +23,16 @@ EXPIRY_SECONDS = 0.5
 
 class Jobs:
     def __init__(
-        self, writer: Writer, reconciler: Reconciler, progress: Notifier, events: EventLog
+        self,
+        writer: Writer,
+        reconciler: Reconciler,
+        hosts: Hosts,
+        progress: Notifier,
+        events: EventLog,
     ) -> None:
         """`progress` is notified when a switch's state changes, which may change a job's."""
         self.feed, self.leases = JobFeed(), Leases()
-        self._writer, self._reconciler = writer, reconciler
+        self._writer, self._reconciler, self._hosts = writer, reconciler, hosts
         self._progress, self._events = progress, events
         writer.revisions.subscribe(self._follow)
 
@@ -35,7 +42,7 @@ class Jobs:
         record, behind = after.jobs[request.name], self._reconciler.behind()
         if after is not before and request.validate_only:
             behind = dict.fromkeys(record.switches, 0)
-        return view(request.name, record, behind, self._reconciler.status)
+        return self._view(request.name, record, behind)
 
     async def delete(self, request: DeleteJob) -> int:
         """Delete a job, and return the revision that is then current."""
@@ -55,7 +62,7 @@ class Jobs:
 
     def get(self, name: str, tenant: str | None = None) -> JobView:
         record = self._writer.state.seen_by(tenant).job(name)
-        return view(name, record, self._reconciler.behind(), self._reconciler.status)
+        return self._view(name, record, self._reconciler.behind())
 
     async def run(self) -> NoReturn:
         async with asyncio.TaskGroup() as tasks:
@@ -70,7 +77,11 @@ class Jobs:
 
     def _publish(self) -> None:
         jobs, behind = self._writer.state.jobs.items(), self._reconciler.behind()
-        self.feed.publish({n: view(n, job, behind, self._reconciler.status) for n, job in jobs})
+        self.feed.publish({n: self._view(n, job, behind) for n, job in jobs})
+
+    def _view(self, name: str, record: JobRecord, behind: Mapping[str, int]) -> JobView:
+        by_hosts = self._hosts.job_state(name, record)
+        return view(name, record, behind, self._reconciler.status, by_hosts)
 
     async def _expire(self) -> NoReturn:
         request = DeleteExpired(self.leases)

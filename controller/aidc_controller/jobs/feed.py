@@ -38,8 +38,12 @@ def view(
     record: JobRecord,
     behind: Mapping[str, int],
     status: Callable[[str], SwitchStatus],
+    by_hosts: tuple[JobState, str] | None,
 ) -> JobView:
-    """A job's state. `behind` gives the oldest revision that each lagging switch lacks."""
+    """A job's state. `behind` gives the oldest revision that each lagging switch lacks.
+
+    `by_hosts` is the state and the reason, if hosts that steer by source port hold the job up.
+    """
     late = sorted(s for s in record.switches.intersection(behind) if behind[s] <= record.revision)
     faulty = next((s for s in map(status, late) if s.state is SwitchState.DEGRADED), None)
     if record.fault:
@@ -52,7 +56,7 @@ def view(
     elif late:
         state, reason = JobState.ACCEPTED, "its rules are being installed"
     else:
-        state, reason = JobState.INSTALLED, ""
+        state, reason = by_hosts or (JobState.INSTALLED, "")
     return JobView(
         name, record.spec, record.etag, record.revision, record.flows, state, reason, record.tenant
     )

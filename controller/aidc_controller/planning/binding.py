@@ -1,41 +1,42 @@
 """Binding the queue pairs of split NIC pairs to the source ports that first hops have seen.
 
-The parts of a split are equal, so it does not matter which part gets which port.
+The parts of a split are equal, so it does not matter which part gets which port. NCCL opens
+a job's `queue_pairs` for each channel, so more ports than parts make for more parts.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
+from aidc.fields import Port
 from aidc.job import Connection, Job
 from aidc.plan import Plan
 from aidc.topology import Topology
 from aidc_controller.southbound.device import Sample
 
+MAX_CHANNELS = 8
+"""A NIC pair is split into at most this many times its job's `queue_pairs`."""
+
 
 def bind(
-    topology: Topology, plan: Plan, samples: Collection[Sample]
+    topology: Topology, plan: Plan, jobs: Mapping[str, Job], samples: Collection[Sample]
 ) -> dict[str, list[Connection]]:
     """For each job, the bindings that the samples add to a plan."""
-    nic_at = {address: nic for nic, address in topology.address.items()}
-    seen = defaultdict(set)
-    for sample in samples:
-        if sample.source_port and sample.src in nic_at and sample.dst in nic_at:
-            seen[nic_at[sample.src], nic_at[sample.dst]].add(sample.source_port)
-
-    unbound = set()
+    parts = defaultdict[tuple[str, Port, Port], dict[int, int | None]](dict)
     for flow in plan.flows:
-        if flow.queue_pair is not None and (pair := (flow.src, flow.dst)) in seen:
-            if flow.source_port is None:
-                unbound.add((flow.job, pair, flow.queue_pair))
-            else:
-                seen[pair].discard(flow.source_port)
+        if flow.queue_pair is not None:
+            parts[flow.job, flow.src, flow.dst][flow.queue_pair] = flow.source_port
+    nic_at, seen = topology.nic_at, defaultdict[tuple[Port | None, Port | None], set[int]](set)
+    for sample in samples if parts else ():
+        seen[nic_at.get(sample.src), nic_at.get(sample.dst)].add(sample.source_port)
 
     found = defaultdict(list)
-    for job, pair, queue_pair in sorted(unbound):
-        if ports := seen[pair]:
-            ports.remove(port := min(ports))
-            found[job].append(Connection(*pair, queue_pair, port))
+    for (name, src, dst), bound in sorted(parts.items()):
+        job, ports = jobs[name], sorted(seen[src, dst].difference(bound.values(), [0]))
+        most = min(job.most_queue_pairs, MAX_CHANNELS * job.queue_pairs)
+        free = (index for index in range(max(most, len(bound))) if not bound.get(index))
+        for index, port in zip(free, ports, strict=False):
+            found[name].append(Connection(src, dst, index, port))
     return found
 
 

@@ -25,6 +25,8 @@ class Edit:
     """Job messages by name. None deletes the job."""
     down_ports: frozenset[Port] | None = None
     samples: frozenset[Sample] = frozenset()
+    silent: Mapping[str, frozenset[tuple[Port, Port]]] = field(default_factory=dict)
+    """By job, the NIC pairs of its plan that it does not use."""
     rebalance: bool = False
     operations: Operations | None = None
     moves: bytes = b""

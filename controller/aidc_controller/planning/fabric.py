@@ -38,7 +38,8 @@ class SwitchSettings:
     """Those of each driver's backend. A switch whose driver has no backend is told nothing."""
 
     def compiler(self, topology: Topology) -> Compiler:
-        of_driver, nothing = self.abilities.get, Driver.NONE.abilities
+        of_driver = {Driver.HOSTS: Driver.HOSTS.abilities, **self.abilities}.get
+        nothing = Driver.NONE.abilities
         abilities = {s.name: of_driver(s.effective_driver, nothing) for s in topology.switches}
         return Compiler(topology, self.isolated, abilities)
 

@@ -13,19 +13,24 @@ from aidc_controller.forwarding.fences import FENCED
 from aidc_controller.planning.binding import bind, with_ports
 from aidc_controller.planning.edits import Edit
 from aidc_controller.planning.fabric import LiveFabric
-from aidc_controller.state.stored import JobRecord, State, oldest_first, unpack
+from aidc_controller.planning.learning import with_seen, without
+from aidc_controller.state.stored import JobRecord, State, oldest_first, unpack, unpack_corrections
 from aidc_te.flows import Traffic
 from aidc_te.traffic import expand
+from aidc_te.traffic.corrections import NO_CORRECTIONS, Corrections, applicable, corrected
 
 
 class ExpandedJob(NamedTuple):
-    """A job with its traffic. The first four fields are those of its `JobRecord`."""
+    """A job with its traffic. The first five fields are as in its `JobRecord`."""
 
     spec: bytes
     created: int
     etag: str
     observed: tuple[Connection, ...]
+    corrections: Corrections
+    modelled: Traffic
     traffic: Traffic
+    """What is planned: the modelled traffic, with the corrections."""
     fenced: str
     """Says which of its flows the isolation of tenants drops. It is empty if none is dropped."""
 
@@ -39,23 +44,28 @@ def expand_job(
     created: int,
     etag: str = "",
     observed: tuple[Connection, ...] = (),
+    corrections: Corrections = NO_CORRECTIONS,
 ) -> ExpandedJob:
-    job = unpack(spec, job_pb2.Job, Job)
-    traffic = expand(fabric.declared, with_ports(job, observed) if observed else job)
-    fenced = fabric.compiler.fences.fault(fabric.declared.nics, traffic)
-    return ExpandedJob(spec, created, etag, observed, traffic, fenced)
+    job, topology = unpack(spec, job_pb2.Job, Job), fabric.declared
+    modelled = expand(topology, with_ports(job, observed) if observed else job)
+    fenced = fabric.compiler.fences.fault(topology.nics, modelled)
+    corrections = applicable(topology, modelled, corrections)
+    traffic = corrected(topology, modelled, corrections)
+    return ExpandedJob(spec, created, etag, observed, corrections, modelled, traffic, fenced)
+
+
+def stored_job(fabric: LiveFabric, record: JobRecord, known: ExpandedJob | None) -> ExpandedJob:
+    """A job that is `known` and unchanged is not expanded again."""
+    corrections = unpack_corrections(record.corrections)
+    stored = record.spec, record.created, record.etag, record.observed, corrections
+    return known if known and known[: len(stored)] == stored else expand_job(fabric, *stored)
 
 
 def stored_jobs(
     state: State, fabric: LiveFabric, known: Jobs | None = None
 ) -> dict[str, ExpandedJob]:
-    """Expand the jobs of a state. Those that are `known` and unchanged are not expanded again."""
-    jobs = {}
-    for name, record in state.jobs.items():
-        stored = record.spec, record.created, record.etag, record.observed
-        job = known.get(name) if known else None
-        jobs[name] = job if job and job[: len(stored)] == stored else expand_job(fabric, *stored)
-    return jobs
+    earlier = (known or {}).get
+    return {name: stored_job(fabric, record, earlier(name)) for name, record in state.jobs.items()}
 
 
 def edited_jobs(jobs: Jobs, plan: Plan, fabric: LiveFabric, edit: Edit, revision: int) -> Jobs:
@@ -63,11 +73,8 @@ def edited_jobs(jobs: Jobs, plan: Plan, fabric: LiveFabric, edit: Edit, revision
     changed: dict[str, ExpandedJob | None] = {}
     if edit.topology:
         changed |= {name: _on_new_topology(fabric, name, job) for name, job in jobs.items()}
-    if edit.samples:
-        for name, seen in bind(fabric.declared, plan, edit.samples).items():
-            job = jobs[name]
-            traffic = replace(job.traffic, job=with_ports(job.traffic.job, seen))
-            changed[name] = job._replace(observed=(*job.observed, *seen), traffic=traffic)
+    if jobs and (edit.samples or edit.silent):
+        changed |= _as_seen(jobs, plan, fabric, edit)
     for name, spec in edit.jobs.items():
         created = jobs[name].created if name in jobs else revision
         changed[name] = put = expand_job(fabric, spec, created, str(revision)) if spec else None
@@ -91,11 +98,30 @@ def refenced(state: State, jobs: Jobs) -> dict[str, JobRecord]:
     return found
 
 
+def _as_seen(jobs: Jobs, plan: Plan, fabric: LiveFabric, edit: Edit) -> dict[str, ExpandedJob]:
+    """The jobs that gain or lose NIC pairs, or whose queue pairs are bound to source ports."""
+    topology, found = fabric.declared, {}
+    corrections = with_seen(topology, fabric.compiler.fences, jobs, edit.samples)
+    corrections |= {n: without(jobs[n].corrections, pairs) for n, pairs in edit.silent.items()}
+    bound = bind(topology, plan, {n: job.traffic.job for n, job in jobs.items()}, edit.samples)
+    for name in corrections.keys() | bound.keys():
+        job, ports = jobs[name], bound.get(name, ())
+        modelled = replace(job.modelled, job=with_ports(job.modelled.job, ports))
+        now = corrections.get(name, job.corrections)
+        found[name] = job._replace(
+            observed=(*job.observed, *ports),
+            corrections=now,
+            modelled=modelled,
+            traffic=corrected(topology, modelled, now),
+        )
+    return found
+
+
 def _on_new_topology(fabric: LiveFabric, name: str, job: ExpandedJob) -> ExpandedJob:
     nics = fabric.declared.nic_index
     observed = tuple(seen for seen in job.observed if seen.src in nics and seen.dst in nics)
     try:
-        return expand_job(fabric, job.spec, job.created, job.etag, observed)
+        return expand_job(fabric, job.spec, job.created, job.etag, observed, job.corrections)
     except InputError as error:
         message = (
             f"job {name!r} does not fit this topology ({error.problems[0]}): "

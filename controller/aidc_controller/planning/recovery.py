@@ -12,7 +12,7 @@ from typing import NamedTuple
 from aidc.errors import InputError
 from aidc.plan import Plan, PlannedFlow, Summary
 from aidc_controller.planning.fabric import LiveFabric, SwitchSettings
-from aidc_controller.planning.jobs import Jobs, expand_job
+from aidc_controller.planning.jobs import Jobs, stored_job
 from aidc_controller.planning.snapshot import Snapshot, changed_records
 from aidc_controller.state.pages import (
     Share,
@@ -47,9 +47,7 @@ def recovered(
     for name in oldest_first(state.jobs):
         record = state.jobs[name]
         with _reading(f"job/{name}"):
-            jobs[name] = expand_job(
-                fabric, record.spec, record.created, record.etag, record.observed
-            )
+            jobs[name] = stored_job(fabric, record, None)
         with suppress(UnreadablePlanError):
             known_flows += checked_share(name, record, fabric.declared, Share()).flows
             lost.remove(name)

@@ -1,4 +1,4 @@
-"""Turns what the switches report into edits: ports that go down or up, and sampled packets."""
+"""Takes the switches' reports. Ports that go down or up become edits, and samples are passed on."""
 
 import asyncio
 from collections.abc import Mapping
@@ -8,15 +8,14 @@ from aidc.fields import Port
 from aidc_controller.planning.edits import Edit
 from aidc_controller.planning.rebalancing import Flaps
 from aidc_controller.planning.requests import Request
+from aidc_controller.planning.sightings import Sightings
 from aidc_controller.planning.writer import Writer
 from aidc_controller.southbound.device import Device, Sample
 from aidc_controller.southbound.reconciler import Reconciler
 from aidc_controller.state.revision import Update
 from aidc_controller.state.stored import State
 from aidc_controller.waiting import Notifier
-
-SAMPLE_SECONDS = 0.2
-"""Sampled packets are gathered for this long, so that a starting job costs few replans."""
+from aidc_flowctl.accounting.sampling import Sampling
 
 
 @dataclass(frozen=True)
@@ -48,30 +47,24 @@ class RecordPorts(Request):
         return Edit(down_ports=frozenset(down), is_flap=is_flap)
 
 
-@dataclass(frozen=True)
-class RecordSamples(Request):
-    """Bind flows to the source ports of all packets that have been sampled so far."""
-
-    samples: set[Sample]
-    """The set that is still being filled. The edit empties it."""
-
-    def edit(self, state: State) -> Edit:
-        taken = frozenset(self.samples)
-        self.samples.clear()
-        return Edit(samples=taken) if state.jobs else Edit()
-
-
 class SwitchReports:
     """The `SwitchEvents` that every device reports to."""
 
-    def __init__(self, writer: Writer, reconciler: Reconciler, progress: Notifier) -> None:
+    def __init__(
+        self,
+        writer: Writer,
+        reconciler: Reconciler,
+        progress: Notifier,
+        sampling: Sampling,
+        sightings: Sightings,
+    ) -> None:
         """`progress` is notified whenever the plan has caught up with the ports."""
         self.rerouted_at = 0
         """The first revision that accounts for the latest port reports."""
         self._writer, self._reconciler, self._progress = writer, reconciler, progress
         self.flaps = Flaps(writer.revisions)
-        self._samples: set[Sample] = set()
-        self._has_samples, self._has_port_reports = asyncio.Event(), asyncio.Event()
+        self._sampling, self._sightings = sampling, sightings
+        self._has_port_reports = asyncio.Event()
         self._is_rerouting = False
         self._observed: dict[Port, bool] = {}
         writer.revisions.subscribe(self._note_topology)
@@ -101,19 +94,14 @@ class SwitchReports:
             self._has_port_reports.set()
 
     def sampled(self, device: Device, sample: Sample) -> None:
-        self._samples.add(sample)
-        self._has_samples.set()
-
-    async def run(self) -> None:
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._follow_ports())
-            tasks.create_task(self._follow_samples())
+        self._sampling.heard(sample.src, sample.dst, is_data=sample.is_data)
+        self._sightings.sampled(sample)
 
     def _note_topology(self, update: Update) -> None:
         if update.has_new_topology:
             self._has_port_reports.set()
 
-    async def _follow_ports(self) -> None:
+    async def run(self) -> None:
         while await self._has_port_reports.wait():
             self._has_port_reports.clear()
             self._is_rerouting = True
@@ -124,9 +112,3 @@ class SwitchReports:
                 self._has_port_reports.set()
             self._is_rerouting = False
             self._progress.notify()
-
-    async def _follow_samples(self) -> None:
-        while await self._has_samples.wait():
-            await asyncio.sleep(SAMPLE_SECONDS)
-            self._has_samples.clear()
-            await self._writer.attempt(RecordSamples(self._samples))

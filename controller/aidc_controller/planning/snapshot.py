@@ -17,7 +17,7 @@ from aidc_controller.state.pages import (
     shares,
     stored_overview,
 )
-from aidc_controller.state.stored import JobRecord, State, oldest_first
+from aidc_controller.state.stored import JobRecord, State, oldest_first, pack_corrections
 
 
 @dataclass(frozen=True)
@@ -99,4 +99,5 @@ def _record(job: ExpandedJob, share: Share, revision: int) -> JobRecord:
         fault=share.fault or job.fenced,
         observed=job.observed,
         tenant=job.traffic.job.tenant,
+        corrections=pack_corrections(job.corrections),
     )

@@ -13,11 +13,14 @@ class SwitchError(Exception):
 
 
 class Sample(NamedTuple):
-    """The headers of a UDP packet that a `Watch` copied to the controller."""
+    """The headers of a packet that a switch copied to the controller, or a host's connection."""
 
     src: str
     dst: str
     source_port: int
+    """0 for anything but RoCEv2."""
+    is_data: bool = True
+    """False for an acknowledgement, or another short message that takes no capacity."""
 
 
 class Device(Protocol):

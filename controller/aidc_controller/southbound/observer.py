@@ -5,7 +5,7 @@ Every coroutine here raises SwitchError if the switch refuses a request or goes 
 """
 
 import asyncio
-from collections.abc import Awaitable, Collection, Iterable, Mapping
+from collections.abc import Awaitable, Collection, Iterable, Mapping, Set
 from contextlib import suppress
 from typing import Protocol
 
@@ -27,9 +27,10 @@ class ColourCounter(Protocol):
     def epoch(self) -> int:
         """A number that changes whenever the switch may have lost its counters."""
 
-    async def count(self, points: Points, colour: int) -> None:
+    async def count(self, points: Points, colour: int, sampled: Set[Port]) -> None:
         """Count at this switch's points, and give this colour to the packets that its NICs send.
 
+        What comes in by the `sampled` ports and is no counted flow is reported as a `Sample`.
         A call that changes nothing writes nothing.
         """
 

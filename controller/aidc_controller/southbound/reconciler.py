@@ -115,6 +115,8 @@ class Reconciler:
         """The connected devices by id, also those that the topology does not have."""
         self.switches: dict[str, ManagedSwitch] = {}
         """Those whose driver has a backend, by name. Only the reconciler changes them."""
+        self.steered_by_hosts: frozenset[str] = frozenset()
+        """The switches whose pins it is the hosts' job to keep."""
         self._by_device: dict[Hashable, ManagedSwitch] = {}
         self._revision = 0
         self._has_work = asyncio.Event()
@@ -122,6 +124,8 @@ class Reconciler:
     def replace(self, revision: int, intents: Mapping[str, Intent]) -> None:
         """Take the Intents of a new topology. The switches that it drops are left as they are."""
         old, self.switches, self._by_device = self.switches, {}, {}
+        nodes = (intent.switch.node for intent in intents.values())
+        self.steered_by_hosts = frozenset(n.name for n in nodes if n.driver is Driver.HOSTS)
         for name, intent in intents.items():
             if not (backend := self._backends.get(intent.switch.node.effective_driver)):
                 continue

@@ -21,8 +21,9 @@ from aidc.topology import Topology
 from aidc.v1 import job_pb2, plan_pb2, topology_pb2
 from aidc.wire import from_message
 from aidc_controller.state.pages import Share, stored_share
-from aidc_controller.state.stored import JobRecord, State, oldest_first, unpack
+from aidc_controller.state.stored import JobRecord, State, oldest_first, unpack, unpack_corrections
 from aidc_controller.waiting import Notifier
+from aidc_te.traffic.corrections import Corrections
 
 T = TypeVar("T")
 
@@ -56,6 +57,14 @@ class DecodedJob:
     @property
     def job(self) -> Job:
         return self._job.get()
+
+    @cached_property
+    def hosts(self) -> frozenset[str]:
+        return frozenset(self.job.named_hosts())
+
+    @cached_property
+    def corrections(self) -> Corrections:
+        return unpack_corrections(self.record.corrections)
 
     @property
     def share(self) -> Share:

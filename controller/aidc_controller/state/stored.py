@@ -17,9 +17,11 @@ from aidc.fields import Port
 from aidc.job import Connection
 from aidc.operations import Operations
 from aidc.status import ControllerError, Reason
-from aidc.v1 import job_pb2, plan_pb2, topology_pb2
+from aidc.v1 import host_pb2, job_pb2, plan_pb2, topology_pb2
+from aidc.v1.host_pb2 import SeenPair
 from aidc.wire import from_message, to_message
 from aidc_controller.store import UNREADABLE, DamagedStoreError
+from aidc_te.traffic.corrections import Corrections
 
 T = TypeVar("T")
 
@@ -33,6 +35,17 @@ def pack(value: object, message: type[Message]) -> bytes:
 
 def unpack(data: bytes, message: type[Message], kind: type[T]) -> T:
     return from_message(message.FromString(data), kind)
+
+
+def pack_corrections(corrections: Corrections) -> bytes:
+    added, unused = ((SeenPair(src=a, dst=b) for a, b in sorted(some)) for some in corrections)
+    return host_pb2.Corrections(added=added, unused=unused).SerializeToString()
+
+
+def unpack_corrections(data: bytes) -> Corrections:
+    message = host_pb2.Corrections.FromString(data)
+    lists = message.added, message.unused
+    return Corrections(*(frozenset((pair.src, pair.dst) for pair in pairs) for pairs in lists))
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +68,8 @@ class JobRecord:
     """The source ports that first hops have seen."""
     tenant: str = "default"
     """A copy from `spec`."""
+    corrections: bytes = b""
+    """A Corrections message: how what the job was seen to send differs from its model."""
 
     @property
     def plan(self) -> bytes:
@@ -224,6 +239,11 @@ def _topology(row: bytes) -> bytes:
     return row
 
 
+def _corrections(row: bytes) -> bytes:
+    host_pb2.Corrections.FromString(row)
+    return row
+
+
 def _record(stored: Mapping[str, bytes], name: str) -> JobRecord:
     def tenant(row: bytes) -> str:
         if (job := job_pb2.Job.FromString(row)).name != name:
@@ -244,6 +264,7 @@ def _record(stored: Mapping[str, bytes], name: str) -> JobRecord:
         fault=status.fault,
         observed=status.observed,
         tenant=owner,
+        corrections=_row(stored, key, _corrections) if (key := f"seen/{name}") in stored else b"",
     )
 
 
@@ -251,7 +272,8 @@ def _entries(name: str, record: JobRecord | None) -> dict[str, bytes]:
     if record is None:
         return {}
     pages = {f"plan/{name}:{number}": page for number, page in enumerate(record.pages)}
-    return {f"job/{name}": record.spec, f"status/{name}": _status(record), **pages}
+    seen = {f"seen/{name}": record.corrections} if record.corrections else {}
+    return {f"job/{name}": record.spec, f"status/{name}": _status(record), **pages, **seen}
 
 
 def _status(record: JobRecord) -> bytes:

@@ -11,6 +11,7 @@ from typing import NamedTuple, NoReturn
 from aidc.status import JobState, PinCounts, SwitchState
 from aidc.troubles import MissingFeature, Severity, Status, Trouble
 from aidc_controller.events import EventLog
+from aidc_controller.hosts.hosts import Hosts
 from aidc_controller.jobs.feed import JobFeed
 from aidc_controller.planning.rollout import Rollout
 from aidc_controller.planning.writer import Writer
@@ -45,6 +46,7 @@ class Monitor:
         feed: JobFeed,
         events: EventLog,
         telemetry: Telemetry,
+        hosts: Hosts,
         *,
         has_link_state: bool,
     ) -> None:
@@ -52,7 +54,7 @@ class Monitor:
         self._has_link_state = has_link_state
         self._missing: tuple[MissingFeature, ...] = ()
         self._writer, self._rollout, self._feed = writer, rollout, feed
-        self._events, self._telemetry = events, telemetry
+        self._events, self._telemetry, self._hosts = events, telemetry, hosts
         self._turn = asyncio.Lock()
         self._moment = Moment(writer.revisions.current)
         self._troubles: tuple[Trouble, ...] = ()
@@ -76,7 +78,7 @@ class Monitor:
         async with self._turn:
             now, fabric, telemetry = time.time(), await self._rollout.status(), self._telemetry
             jobs, writer = tuple(self._feed.jobs.values()), self._writer
-            findings = telemetry.findings()
+            findings = *telemetry.findings(), *self._hosts.findings()
             revision, isolated = writer.revisions.current, writer.settings.isolated
             moment = Moment(revision, fabric.switches, jobs, findings, writer.stuck, isolated)
             earlier = [self._moment.revision, *self._between]

@@ -15,6 +15,8 @@ _LOGGED = {
     "drain_suspended": "its drain is no longer suspended",
     "drain_waiting": "it waits no longer",
     "not_observed": "it is observed again",
+    "off_plan": "its connections follow the plan again",
+    "nic_errors": "its NICs' error counters have stopped rising",
     "bypassed": "traffic follows the plan again",
 }
 """With the words for their end. Accounting and the wavelengths log their own."""

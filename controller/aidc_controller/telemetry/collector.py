@@ -39,6 +39,7 @@ from aidc_flowctl.accounting.figures import Column, Figures, Kind
 from aidc_flowctl.accounting.loss import LossCalculator
 from aidc_flowctl.accounting.marking import INTERVAL_SECONDS, Pair, Points
 from aidc_flowctl.accounting.port_counts import PortCounts
+from aidc_flowctl.accounting.sampling import Sampling
 
 SETTLE_SECONDS = 0.15
 """A switch's flow cache lags its rules, so a new counter may stay at zero while packets pass."""
@@ -58,11 +59,12 @@ class Collector:
         events: EventLog,
         observers: Observers,
         rules_used: Callable[[], Mapping[str, int]],
+        sampling: Sampling,
         *,
         is_on: bool,
     ) -> None:
         """One that is not on, or cannot colour, only removes the counters that are left."""
-        self.is_on = is_on
+        self.is_on, self.sampling = is_on, sampling
         self.delays: Delays | None = None
         self.causes, self.cuts = Causes(), Cuts()
         self.interval = 0
@@ -196,9 +198,13 @@ class Collector:
             if self.topology is not topology:
                 self.delays, self.counting = Delays(topology), set()
             self._loss = loss
+            self.sampling.follow(topology, loss.points.routes.keys(), planner.jobs_of)
 
-    async def _count(self, loss: LossCalculator, _: Observer, counter: ColourCounter) -> None:
-        await counter.count(loss.points, self._colour)
+    async def _count(
+        self, loss: LossCalculator, observer: Observer, counter: ColourCounter
+    ) -> None:
+        sampled = self.sampling.ports().get(observer.node.name, frozenset())
+        await counter.count(loss.points, self._colour, sampled)
 
     async def _read(
         self, loss: LossCalculator, number: int, observer: Observer, counter: ColourCounter

@@ -1,5 +1,6 @@
 """Decides which flows of a revision are counted at which switches."""
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 
 from aidc.topology import Topology
@@ -18,13 +19,19 @@ class CounterPlanner:
         self.topology = topology
         self.lingering: dict[Pair, int] = {}
         """The flows that have left the plan, and the last interval in which each is counted."""
+        self.jobs_of: Mapping[str, set[str]] = {}
+        """The jobs of each host, in the revision that was planned last."""
         self._latest: LossCalculator | None = None
 
     def plan(
         self, revision: Revision, used: Mapping[str, int], suspects: Collection[Pair], interval: int
     ) -> LossCalculator:
         """`used` is how much of its `max_rules` each switch needs for forwarding."""
-        old = self._latest
+        old, jobs_of = self._latest, defaultdict[str, set[str]](set)
+        for name, job in revision.jobs.items():
+            for host in job.hosts:
+                jobs_of[host].add(name)
+        self.jobs_of = dict(jobs_of)
         before = old.points if old else Points(self.topology)
         routes = routes_of(revision.flows)
         if revision.state.operations.bypass:

@@ -13,7 +13,7 @@ from typing import NoReturn
 from aidc.errors import AidcError
 from aidc.fields import Port
 from aidc.operations import HEALING, DrainStage
-from aidc.topology import Driver, Topology, node_of
+from aidc.topology import Topology, node_of
 from aidc_controller.events import EventLog
 from aidc_controller.operations.drains import Drains
 from aidc_controller.southbound.device import SwitchError
@@ -22,7 +22,7 @@ from aidc_controller.telemetry.affected import jobs_at
 from aidc_controller.telemetry.collector import Collector, can_colour
 from aidc_controller.telemetry.link_events import LinkEvents
 from aidc_flowctl.accounting.damping import FLAP_INTERVALS, FLAPS, Record
-from aidc_flowctl.accounting.figures import Figures
+from aidc_flowctl.accounting.figures import Column, Figures, Kind
 from aidc_flowctl.accounting.health import Finding, Health
 from aidc_flowctl.accounting.marking import INTERVAL_SECONDS, Pair, Route, Tally, counter_id
 
@@ -92,7 +92,9 @@ class Healer:
         interval, judge = self._collector.interval, self._health[1].judge
         self._rerouting = {s: last for s, last in self._rerouting.items() if last >= interval}
         rerouting = {*self._rerouting, *map(node_of, down - self._revisions.state.down_ports)}
-        verdict = await asyncio.to_thread(judge, figures, routes, rerouting)
+        unannounced = (key[0] for key, _ in figures.tables[Kind.EDGES].having(Column.UNANNOUNCED))
+        joining = self._collector.sampling.close_interval(unannounced)
+        verdict = await asyncio.to_thread(judge, figures, routes, rerouting, joining)
         self.ongoing = verdict.ongoing
         since = datetime.fromtimestamp(figures.start, UTC).strftime("since %H:%M:%S UTC")
         jobs = await self._jobs([finding.subject for finding in verdict.findings])
@@ -146,7 +148,8 @@ class Healer:
             raise AidcError("healing is off")
         if self._observe_only:
             raise AidcError("the controller only observes")
-        if all(nodes[node_of(end)].driver is Driver.NONE for end in ends if node_of(end) in nodes):
+        switches = filter(None, map(nodes.get, map(node_of, ends)))
+        if not any(switch.effective_driver.writes for switch in switches):
             raise AidcError("the switches at its ends have no driver")
 
     async def _try_again(self, link: Port) -> None:

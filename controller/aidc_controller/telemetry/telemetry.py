@@ -18,6 +18,7 @@ from aidc.telemetry import Accounting
 from aidc.topology import Topology
 from aidc_controller.events import EventLog
 from aidc_controller.operations.drains import Drains
+from aidc_controller.planning.sightings import Sightings
 from aidc_controller.planning.writer import Writer
 from aidc_controller.southbound.observer import Observers
 from aidc_controller.telemetry.archive import Archive
@@ -28,10 +29,11 @@ from aidc_controller.telemetry.metrics import Metrics
 from aidc_controller.telemetry.port_collector import PortCollector
 from aidc_controller.waiting import Notifier
 from aidc_flowctl.accounting.cuts import HOLD_INTERVALS
-from aidc_flowctl.accounting.figures import Figures
+from aidc_flowctl.accounting.figures import Figures, Kind
 from aidc_flowctl.accounting.health import Finding
 from aidc_flowctl.accounting.history import History
 from aidc_flowctl.accounting.marking import INTERVAL_SECONDS, Pair, Route
+from aidc_flowctl.accounting.sampling import Sampling
 
 log = logging.getLogger(__name__)
 
@@ -46,12 +48,17 @@ class Telemetry:
         events: EventLog,
         observers: Observers,
         rules_used: Callable[[], Mapping[str, int]],
+        sampling: Sampling,
+        sightings: Sightings,
         *,
         is_on: bool = True,
         observe_only: bool = False,
     ) -> None:
         """`rules_used` says how much of its `max_rules` each switch needs for forwarding."""
-        self.collector = Collector(writer.revisions, events, observers, rules_used, is_on=is_on)
+        self.collector = Collector(
+            writer.revisions, events, observers, rules_used, sampling, is_on=is_on
+        )
+        self._sightings = sightings
         self._ports = PortCollector(writer.revisions, observers, self.collector)
         self.healer = Healer(
             writer.revisions, drains, events, self.collector, observe_only=observe_only
@@ -132,6 +139,7 @@ class Telemetry:
         async with aclosing(self.collector.intervals()) as intervals:
             async for figures, points in intervals:
                 await self._record(figures, points.topology, points.routes)
+                await self._sightings.counted(figures.tables[Kind.FLOWS])
 
     async def _record_ports(self) -> None:
         async with aclosing(self._ports.intervals()) as intervals:

@@ -14,7 +14,7 @@ from aidc.job import Job
 MAX_CHARACTERS = 8192
 KEYS = (
     *("model", "shape", "parallelism", "training", "collectives"),
-    *("hosts", "rank_map", "pxn", "period", "queue_pairs", "source_ports"),
+    *("hosts", "rank_map", "pxn", "library", "period", "queue_pairs", "source_ports"),
 )
 
 

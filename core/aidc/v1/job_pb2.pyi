@@ -19,6 +19,26 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _Library:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _LibraryEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Library.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    LIBRARY_UNSPECIFIED: _Library.ValueType  # 0
+    LIBRARY_NCCL: _Library.ValueType  # 1
+    LIBRARY_GLOO: _Library.ValueType  # 2
+    """Over TCP, with one ring that goes the other way round."""
+
+class Library(_Library, metaclass=_LibraryEnumTypeWrapper):
+    """What runs a job's collectives."""
+
+LIBRARY_UNSPECIFIED: Library.ValueType  # 0
+LIBRARY_NCCL: Library.ValueType  # 1
+LIBRARY_GLOO: Library.ValueType  # 2
+"""Over TCP, with one ring that goes the other way round."""
+Global___Library: _TypeAlias = Library  # noqa: Y015
+
 class _Precision:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -188,6 +208,7 @@ class Job(_message.Message):
     OBSERVED_FIELD_NUMBER: _builtins.int
     PXN_FIELD_NUMBER: _builtins.int
     ATTEMPT_FIELD_NUMBER: _builtins.int
+    LIBRARY_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Chosen by the caller: no spaces, colons, commas or square brackets."""
     model: _builtins.str
@@ -205,11 +226,15 @@ class Job(_message.Message):
     queue_pairs: _builtins.int
     """Per NIC pair, from 1 to 128. Default: 1."""
     pxn: _builtins.bool
-    """Whether a GPU sends by the NIC on the receiver's rail, or by its own. Default: true."""
+    """Whether a GPU's direct sends leave by the NIC on the receiver's rail, or by its own.
+    Default: true.
+    """
     attempt: _builtins.int
     """How often the scheduler has restarted the job. A later attempt replaces an earlier one, and
     an earlier one can neither replace nor delete it. Default: 0.
     """
+    library: Global___Library.ValueType
+    """Default: NCCL."""
     @_builtins.property
     def hosts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """In rank order. Each entry is a name or a Slurm host list."""
@@ -269,10 +294,11 @@ class Job(_message.Message):
         observed: _abc.Iterable[Global___ObservedPair] | None = ...,
         pxn: _builtins.bool | None = ...,
         attempt: _builtins.int | None = ...,
+        library: Global___Library.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_attempt", b"_attempt", "_min_rate_bps", b"_min_rate_bps", "_period_seconds", b"_period_seconds", "_pxn", b"_pxn", "_queue_pairs", b"_queue_pairs", "_ttl_seconds", b"_ttl_seconds", "_weight", b"_weight", "attempt", b"attempt", "inference", b"inference", "min_rate_bps", b"min_rate_bps", "parallelism", b"parallelism", "period_seconds", b"period_seconds", "pxn", b"pxn", "queue_pairs", b"queue_pairs", "shape", b"shape", "storage", b"storage", "training", b"training", "ttl_seconds", b"ttl_seconds", "weight", b"weight"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_attempt", b"_attempt", "_min_rate_bps", b"_min_rate_bps", "_period_seconds", b"_period_seconds", "_pxn", b"_pxn", "_queue_pairs", b"_queue_pairs", "_ttl_seconds", b"_ttl_seconds", "_weight", b"_weight", "attempt", b"attempt", "collectives", b"collectives", "connections", b"connections", "flows", b"flows", "hosts", b"hosts", "inference", b"inference", "min_rate_bps", b"min_rate_bps", "model", b"model", "name", b"name", "observed", b"observed", "parallelism", b"parallelism", "period_seconds", b"period_seconds", "pxn", b"pxn", "queue_pairs", b"queue_pairs", "rank_map", b"rank_map", "shape", b"shape", "source_ports", b"source_ports", "storage", b"storage", "tenant", b"tenant", "training", b"training", "ttl_seconds", b"ttl_seconds", "weight", b"weight"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_attempt", b"_attempt", "_min_rate_bps", b"_min_rate_bps", "_period_seconds", b"_period_seconds", "_pxn", b"_pxn", "_queue_pairs", b"_queue_pairs", "_ttl_seconds", b"_ttl_seconds", "_weight", b"_weight", "attempt", b"attempt", "collectives", b"collectives", "connections", b"connections", "flows", b"flows", "hosts", b"hosts", "inference", b"inference", "library", b"library", "min_rate_bps", b"min_rate_bps", "model", b"model", "name", b"name", "observed", b"observed", "parallelism", b"parallelism", "period_seconds", b"period_seconds", "pxn", b"pxn", "queue_pairs", b"queue_pairs", "rank_map", b"rank_map", "shape", b"shape", "source_ports", b"source_ports", "storage", b"storage", "tenant", b"tenant", "training", b"training", "ttl_seconds", b"ttl_seconds", "weight", b"weight"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__attempt: _TypeAlias = _typing.Literal["attempt"]  # noqa: Y015
     _WhichOneofArgType__attempt: _TypeAlias = _typing.Literal["_attempt", b"_attempt"]  # noqa: Y015
@@ -835,7 +861,7 @@ class Connection(_message.Message):
     src: _builtins.str
     dst: _builtins.str
     queue_pair: _builtins.int
-    """Its index among the job's queue_pairs."""
+    """Its index among those of the NIC pair: NCCL opens queue_pairs for each channel."""
     source_port: _builtins.int
     """UDP."""
     src_qp: _builtins.int

@@ -59,6 +59,8 @@ class _DriverEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Driver.ValueTy
     """The switch routes by its own BGP, and takes pins from the controller as routes."""
     DRIVER_NONE: _Driver.ValueType  # 3
     """The controller writes nothing to the switch, though it may watch it."""
+    DRIVER_HOSTS: _Driver.ValueType  # 4
+    """Likewise, but hosts choose among the switch's next hops, by their UDP source ports."""
 
 class Driver(_Driver, metaclass=_DriverEnumTypeWrapper):
     """How the controller steers a switch."""
@@ -69,6 +71,8 @@ DRIVER_BGP: Driver.ValueType  # 2
 """The switch routes by its own BGP, and takes pins from the controller as routes."""
 DRIVER_NONE: Driver.ValueType  # 3
 """The controller writes nothing to the switch, though it may watch it."""
+DRIVER_HOSTS: Driver.ValueType  # 4
+"""Likewise, but hosts choose among the switch's next hops, by their UDP source ports."""
 Global___Driver: _TypeAlias = Driver  # noqa: Y015
 
 @_typing.final

@@ -56,9 +56,17 @@ class Health:
         self._senders: _Senders | None = None
 
     def judge(
-        self, figures: Figures, routes: Mapping[Pair, Route], rerouting: Collection[str] = ()
+        self,
+        figures: Figures,
+        routes: Mapping[Pair, Route],
+        rerouting: Collection[str] = (),
+        joining: Collection[Port] = (),
     ) -> Verdict:
-        """`rerouting` are the switches that have just lost a link, which explains their drops."""
+        """`rerouting` are the switches that have just lost a link, which explains their drops.
+
+        `joining` are the NICs whose unannounced packets may be about to join their job's plan.
+        """
+        excused = {"switch_loss": rerouting, "unannounced_traffic": joining}
         self._interval += 1
         self._last_seen = {
             key: seen
@@ -72,7 +80,7 @@ class Health:
             *self._delayed(links),
             *self._stragglers(figures.tables[Kind.FLOWS], routes),
         ):
-            if finding.kind == "switch_loss" and finding.subject in rerouting:
+            if finding.subject in excused.get(finding.kind, ()):
                 continue
             if finding[:2] not in self._last_seen:
                 verdict.findings.append(finding)

@@ -13,7 +13,7 @@ from itertools import count
 from typing import NamedTuple
 
 from aidc.fields import Port
-from aidc.plan import PlannedFlow
+from aidc.plan import OBSERVED_PHASE, PlannedFlow
 from aidc.topology import Role, Topology, node_of
 
 INTERVAL_SECONDS = 1.0
@@ -38,6 +38,7 @@ class Route(NamedTuple):
     jobs: tuple[str, ...]
     path: tuple[Port, ...]
     bytes: int
+    """In an iteration, as far as that is known."""
     is_certain: bool
     """False if ECMP or a split may send its packets along other paths too."""
 
@@ -53,12 +54,13 @@ def counter_id(slot: int, colour: int) -> int:
 def routes_of(flows: Iterable[PlannedFlow]) -> dict[Pair, Route]:
     routes: dict[Pair, Route] = {}
     for flow in flows:
-        route = Route((flow.job,), flow.current_path, flow.bytes, flow.pinned)
+        size = 0 if flow.phase == OBSERVED_PHASE else flow.bytes
+        route = Route((flow.job,), flow.current_path, size, flow.pinned)
         if known := routes.get((flow.src, flow.dst)):
             route = Route(
                 tuple(dict.fromkeys((*known.jobs, flow.job))),
                 known.path,
-                known.bytes + flow.bytes,
+                known.bytes + size,
                 known.is_certain and flow.pinned and known.path == route.path,
             )
         routes[flow.src, flow.dst] = route

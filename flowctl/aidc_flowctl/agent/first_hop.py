@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from socket import inet_ntoa
+from typing import NamedTuple
 
 from aidc_flowctl import frames, law
 from aidc_flowctl.agent.bursts import Burst
@@ -16,10 +17,19 @@ _RENEW_PERIODS = law.LONGEST_PAUSE_PERIODS - 1
 """A pause of full length is renewed early. Software is late, and each gap lets a packet out."""
 
 
+class Origin(NamedTuple):
+    """What it takes to slow the sender of a packet."""
+
+    macs: bytes
+    priority: int
+    queue_pair: int | None
+
+
 @dataclass(slots=True)
 class _Sender:
     meter: law.Meter
     by_cnp: bool = False
+    priority: int = frames.DATA_PRIORITY
 
 
 class Ingress:
@@ -38,20 +48,19 @@ class Ingress:
         self._senders: dict[Stream, _Sender] = {}
         self._pause_ends: dict[Stream, float] = {}
         self._held_for: Burst | None = None
-        self._hold_ends = math.inf
-        self._paused_until = -math.inf
+        self._hold_ends, self._held_priority = math.inf, frames.DATA_PRIORITY
+        self._paused_until = [-math.inf] * 8
+        """By priority."""
 
     @property
     def due(self) -> float:
         """When to call `renew_pauses`."""
         return min(self._hold_ends, min(self._pause_ends.values(), default=math.inf))
 
-    def police(
-        self, flow: FlowId, terms: Terms, macs: bytes, src_qp: int | None, size: int, now: float
-    ) -> None:
-        """A packet has come from the NIC, with these MAC addresses, from `src_qp` if known."""
-        sender = self._sender(terms)
-        sender.by_cnp = src_qp is not None
+    def police(self, flow: FlowId, terms: Terms, origin: Origin, size: int, now: float) -> None:
+        """A packet has come from the NIC."""
+        sender, (macs, priority, src_qp) = self._sender(terms), origin
+        sender.by_cnp, sender.priority = src_qp is not None, priority
         law.charge(sender.meter, size, now, self._period)
         if src_qp is not None and law.wants_cnp(sender.meter, now, self._period):
             self._counters["cnps_sent"] += 1
@@ -59,10 +68,11 @@ class Ingress:
         if sender.meter.debt > 0 and terms.stream not in self._pause_ends:
             self._pause(terms.stream, now)
 
-    def charge_burst(self, burst: Burst, size: int, now: float) -> None:
+    def charge_burst(self, burst: Burst, priority: int, size: int, now: float) -> None:
         """A packet has come that counts in this burst."""
         law.charge(burst.meter, size, now, self._period)
         if self._held_for is None:
+            self._held_priority = priority
             self._hold(burst, now)
 
     def accept(self, terms: Terms, limit: float, source: int, now: float) -> None:
@@ -94,21 +104,22 @@ class Ingress:
     def _pause(self, stream: Stream, now: float) -> None:
         sender = self._senders[stream]
         if seconds := law.pause_seconds(sender.meter, now, self._period, sender.by_cnp):
-            self._pause_ends[stream] = self._send_pause(seconds, now)
+            self._pause_ends[stream] = self._send_pause(sender.priority, seconds, now)
 
     def _hold(self, burst: Burst, now: float) -> None:
         self._held_for, self._hold_ends = None, math.inf
         if seconds := law.hold_seconds(burst.meter, burst.tolerated, now, self._period):
-            self._held_for, self._hold_ends = burst, self._send_pause(seconds, now)
+            self._held_for = burst
+            self._hold_ends = self._send_pause(self._held_priority, seconds, now)
 
-    def _send_pause(self, seconds: float, now: float) -> float:
+    def _send_pause(self, priority: int, seconds: float, now: float) -> float:
         """Returns when to see whether the pause must go on."""
         # A new pause replaces the one in force, which may be another stream's longer one.
-        if now + seconds > self._paused_until:
-            self._paused_until = now + seconds
+        if now + seconds > self._paused_until[priority]:
+            self._paused_until[priority] = now + seconds
             self._counters["pauses_sent"] += 1
             quanta = frames.pause_quanta(seconds, self.policy.capacity_bps)
-            self._send(frames.pause(self._mac, quanta))
+            self._send(frames.pause(self._mac, quanta, priority))
         return now + min(seconds, _RENEW_PERIODS * self._period)
 
 

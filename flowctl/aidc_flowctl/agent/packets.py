@@ -10,10 +10,9 @@ HEAD_BYTES = 128
 """As much of a frame as is ever needed."""
 
 _VLAN = b"\x81\x00"
-_LAST_DATA_OPCODE = 0x0B
-_HEADERS = struct.Struct("!HBxxxxxHxBxx4s4sHHHxx")
+_HEADERS = struct.Struct("!HBBxxxxHxBxx4s4sHHHxx")
 """From the EtherType to the end of UDP's header."""
-_BTH = struct.Struct("!BxxxI")
+_BTH = struct.Struct("!BxxxII")
 
 
 class Sighting(NamedTuple):
@@ -32,6 +31,19 @@ class Data(NamedTuple):
 
     flow: FlowId
     dst_qp: int
+    psn: int
+    dscp: int
+    is_read_response: bool
+    """Whether it is the first packet of one."""
+
+
+class Reverse(NamedTuple):
+    """An ACK or a READ request. It goes against the data, and so names the data's sender."""
+
+    flow: FlowId
+    dst_qp: int
+    psn: int
+    is_request: bool
 
 
 class Claim(NamedTuple):
@@ -41,12 +53,12 @@ class Claim(NamedTuple):
     payload: bytes
 
 
-def classify(head: bytes) -> Data | Claim | None:
+def classify(head: bytes) -> Data | Reverse | Claim | None:
     start = 16 if head[12:14] == _VLAN else 12
     end = start + _HEADERS.size
     if len(head) < end:
         return None
-    ethertype, version, fragment, protocol, src, dst, source_port, port, length = (
+    ethertype, version, tos, fragment, protocol, src, dst, source_port, port, length = (
         _HEADERS.unpack_from(head, start)
     )
     if (ethertype, version, protocol) != (frames.IPV4_ETHERTYPE, 0x45, 17) or fragment & 0x3FFF:
@@ -54,7 +66,10 @@ def classify(head: bytes) -> Data | Claim | None:
     if port == notification.UDP_PORT:
         return Claim(dst, head[end : end + max(length - 8, 0)])
     if port == frames.ROCE_PORT and len(head) >= end + _BTH.size:
-        opcode, target = _BTH.unpack_from(head, end)
-        if opcode <= _LAST_DATA_OPCODE:
-            return Data(FlowId(src, dst, source_port), target & 0xFFFFFF)
+        opcode, target, sequence = _BTH.unpack_from(head, end)
+        fields = FlowId(src, dst, source_port), target & 0xFFFFFF, sequence & 0xFFFFFF
+        if opcode in frames.DATA_OPCODES:
+            return Data(*fields, tos >> 2, opcode in frames.FIRST_READ_RESPONSES)
+        if opcode in frames.ACKS or opcode in frames.READ_REQUESTS:
+            return Reverse(*fields, opcode in frames.READ_REQUESTS)
     return None

@@ -34,6 +34,8 @@ class Settings:
     """A port's interface, from the ``{label}`` after its colon or its OpenFlow ``{number}``."""
     slowdown: float = 1.0
     buffer_bytes: int | None = None
+    priorities: Mapping[int, int] | None = None
+    """By DSCP, where the NICs' map is not the usual one."""
 
     def __post_init__(self) -> None:
         if not PERIODS[0] <= self.period <= PERIODS[1]:
@@ -52,6 +54,7 @@ def run(client: Client, settings: Settings) -> Mapping[str, int]:
     """Run until SIGINT or SIGTERM, and return the counters."""
     sys.setswitchinterval(settings.period / 10)  # reading a policy must not hold up the loop
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    log.info("waiting for the policy of a switch named %r", settings.switch)
     with (
         closing(Tap()) as tap,
         closing(Uplink(client, settings.switch)) as uplink,
@@ -66,7 +69,7 @@ def run(client: Client, settings: Settings) -> Mapping[str, int]:
 
 class Agent:
     def __init__(self, settings: Settings, tap: Tap, uplink: Uplink, stamper: Stamper) -> None:
-        self.switch = Switch(tap, settings.period)
+        self.switch = Switch(tap, settings.period, settings.priorities)
         self._settings, self._tap, self._uplink = settings, tap, uplink
         self._stamper = stamper
         self._serial = 0

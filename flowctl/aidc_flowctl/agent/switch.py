@@ -12,16 +12,18 @@ Invariants:
 
 import math
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
 
-from aidc_flowctl import notification
+from aidc_flowctl import frames, notification
 from aidc_flowctl.agent.bursts import Burst, BurstKey, bursts
 from aidc_flowctl.agent.congestion import Egress
-from aidc_flowctl.agent.first_hop import Ingress
-from aidc_flowctl.agent.packets import Data, Sighting, classify
+from aidc_flowctl.agent.first_hop import Ingress, Origin
+from aidc_flowctl.agent.packets import Data, Reverse, Sighting, classify
 from aidc_flowctl.agent.policy import Policy
+from aidc_flowctl.agent.queue_pairs import QueuePairs
 from aidc_flowctl.agent.terms import Index, Terms
 from aidc_flowctl.notification import Budget, Fault, FlowId, Gate, Notification, NotificationError
 
@@ -54,7 +56,10 @@ class _Track:
 
 
 class Switch:
-    def __init__(self, hardware: Hardware, period: float) -> None:
+    def __init__(
+        self, hardware: Hardware, period: float, priorities: Mapping[int, int] | None = None
+    ) -> None:
+        """`priorities` has the DSCPs that the NICs do not map by their top three bits."""
         self.counters: Counter[str] = Counter()
         self._hardware, self._period = hardware, period
         self._datapath_id, self._key = 0, b""
@@ -63,6 +68,8 @@ class Switch:
         self._ingress: dict[int, Ingress] = {}
         self._bursts: dict[BurstKey, Burst] = {}
         self._tracks: dict[FlowId, _Track] = {}
+        self._queue_pairs = QueuePairs()
+        self._priority = [(priorities or {}).get(d, frames.priority_of(d)) for d in range(64)]
         self._macs: dict[int, bytes] = {}
         """Those of the latest data packet that came in by each port."""
         self._gate, self._budget = Gate(period, hardware.time_ns()), Budget(period)
@@ -104,6 +111,9 @@ class Switch:
         packet = classify(seen.head)
         if isinstance(packet, Data):
             (self._departure if seen.leaving else self._arrival)(seen, packet, now)
+        elif isinstance(packet, Reverse):
+            if seen.leaving and self._egress[seen.port].policy.nic:
+                self._queue_pairs.note(packet)
         elif packet and not seen.leaving and packet.dst in self._index.own_nics:
             self._hear(packet.payload, seen, now)
 
@@ -128,11 +138,13 @@ class Switch:
         track.way_in, track.seen_at = seen.port, now
         terms, ingress = track.terms, self._ingress[seen.port]
         macs = self._macs[seen.port] = seen.head[:12]
+        priority = self._priority[packet.dscp]
         if ingress.policy.nic:
-            src_qp = self._index.sender_queue_pair(flow, packet.dst_qp)
-            ingress.police(flow, terms, macs, src_qp, seen.size, now)
+            learnt = self._queue_pairs.sender(packet, now)
+            src_qp = learnt or self._index.sender_queue_pair(flow, packet.dst_qp)
+            ingress.police(flow, terms, Origin(macs, priority, src_qp), seen.size, now)
         if terms.out_port and (burst := self._bursts.get((terms.out_port, flow.dst))):
-            ingress.charge_burst(burst, seen.size, now)
+            ingress.charge_burst(burst, priority, seen.size, now)
         if track.way_out in self._egress:
             self._egress[track.way_out].count(flow, terms, seen.size, now)
 
@@ -197,6 +209,7 @@ class Switch:
             ingress.keep_only(streams, now)
         for egress in self._egress.values():
             egress.forget_ended(now)
+        self._queue_pairs.forget_idle(now)
         self._sweep_at = now + IDLE_SECONDS if self._tracks else math.inf
 
 

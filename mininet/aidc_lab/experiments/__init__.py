@@ -18,6 +18,8 @@ EXPERIMENTS = {
     "failover": "a steady flow while links are cut and drained, and the controller is killed",
     "flow-control": "4:1 onto a long link: no control, end-to-end CNP, and first-hop control",
     "interleave": "two periodic jobs on one long link: started together, and taking turns",
+    "rdma": "Soft-RoCE and perftest in QEMU guests: steered by source port, slowed, and counted",
+    "training": "PyTorch DDP over gloo across two sites, under ECMP and under the plan",
     "wavelengths": "a wavelength is lit for a second job and given back, beside a job that sends",
 }
 

@@ -106,7 +106,7 @@ def run(progress: Progress = silent, seconds: float = SECONDS, path: Path = PCAP
             announce(lab, queue_pairs_known=known)
             lab.agents.wait()
             with capture(lab, [SENDERS[0].src, UPLINK]) as passed:
-                runs.append(measure(lab, hosts, control, seconds))
+                runs.append(measure(lab, hosts, control, seconds, reliable=known))
             captured += passed
         method, layout = describe(lab), lab.layout
     try:
@@ -118,7 +118,7 @@ def run(progress: Progress = silent, seconds: float = SECONDS, path: Path = PCAP
 
 
 def announce(lab: Lab, queue_pairs_known: bool) -> None:
-    """Submit the senders' job. First hops send CNPs if it reports its queue pairs, else PFC."""
+    """Submit the senders' job. If it reports its queue pairs, CNPs need not wait for an ACK."""
     job = Job("incast", flows=tuple(Flow(t.src, t.dst, t.bytes) for t in SENDERS))
     if queue_pairs_known:
         known = (Connection(t.src, t.dst, src_qp=t.src_qp) for t in SENDERS)
@@ -128,10 +128,18 @@ def announce(lab: Lab, queue_pairs_known: bool) -> None:
 
 
 def measure(
-    lab: Lab, hosts: Hosts, control: str, seconds: float, tuning: dcqcn.Tuning | None = None
+    lab: Lab,
+    hosts: Hosts,
+    control: str,
+    seconds: float,
+    tuning: dcqcn.Tuning | None = None,
+    *,
+    reliable: bool = True,
 ) -> Run:
+    """Senders that are not `reliable` get no ACKs, as with UC, so no queue pair is learnt."""
     layout, before = lab.layout, lab.counters()
-    *senders, bystander = hosts.send([*SENDERS, BYSTANDER], seconds, tuning).deliveries
+    transfers = (replace(each, reliable=reliable) for each in SENDERS)
+    *senders, bystander = hosts.send([*transfers, BYSTANDER], seconds, tuning).deliveries
     moved = counters.since(before, lab.counters())
 
     def rate(delivery: Delivery, delay: float) -> float:

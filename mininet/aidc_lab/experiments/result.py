@@ -28,8 +28,9 @@ class Result(Protocol):
 def describe(lab: Lab) -> str:
     """A paragraph on the lab that some figures come from."""
     layout = lab.layout
+    slower = f"{layout.scale:,.0f} times slower than" if layout.scale > 1 else "as fast as"
     return (
         f"Measured in Mininet, on {len(layout.topology.switches)} Open vSwitch switches under the"
-        f" real controller. Links run {layout.scale:,.0f} times slower than declared (NICs at"
+        f" real controller. Links run {slower} declared (NICs at"
         f" {RATE.format(layout.settings.nic_rate)}); delays are real."
     ) + "".join(f" Note: {note}." for note in lab.notes)

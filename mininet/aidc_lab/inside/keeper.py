@@ -13,6 +13,7 @@ from typing import NoReturn
 from aidc import schema
 from aidc_lab import control
 from aidc_lab.directory import Directory, LabError
+from aidc_lab.inside.names import resolve_only
 from aidc_lab.inside.network import Network
 from aidc_lab.inside.prompt import Prompt
 from aidc_lab.inside.relay import relay
@@ -28,6 +29,7 @@ class Keeper:
         sys.setswitchinterval(0.0002)  # a call being answered must not hold up the delay line
         self._directory = directory
         layout = schema.read(Layout, json.loads(directory.layout.read_text()))
+        resolve_only(layout.topology, directory.path)
         self._network = Network(layout, directory)
         self._daemons: dict[str, subprocess.Popen[bytes]] = {}
         self._staying = threading.Event()

@@ -47,7 +47,8 @@ class Network(Mininet):  # type: ignore[misc]
     def build(self) -> None:
         layout, topology = self._layout, self._topology
         for host in topology.hosts:
-            self.addHost(host.name)
+            daemon = self._directory.host_socket(topology, host.name)
+            self.addHost(host.name).variables = {"AIDC_HOST_SOCKET": str(daemon)}
         for switch in topology.switches:
             home = self._directory.switch(topology, switch.name)
             self.addSwitch(switch.name, layout=layout, home=home)
@@ -69,6 +70,7 @@ class Network(Mininet):  # type: ignore[misc]
         self.built = True
 
     def notes(self) -> list[str]:
+        notes = [] if self._wire.keeps_order else ["without root, two packets may change places"]
         for switch in self._open_vswitches:
             longest = max(
                 map(self._layout.queue_bytes, self._topology.ports[switch.name]), default=0
@@ -76,10 +78,11 @@ class Network(Mininet):  # type: ignore[misc]
             room = switch.send_buffer / _KERNEL_BYTES_PER_BYTE
             if room < 2 * longest:
                 return [
+                    *notes,
                     f"a switch's queues hold only {SIZE.format(room)} together, so it may drop "
-                    "early; run as root, or raise net.core.wmem_max and net.core.rmem_max"
+                    "early; run as root, or raise net.core.wmem_max and net.core.rmem_max",
                 ]
-        return []
+        return notes
 
     def entrance(self, node: str) -> list[str]:
         return self._node(node).entrance
@@ -163,6 +166,7 @@ class Network(Mininet):  # type: ignore[misc]
 
     def _prepare(self, node: Namespace) -> None:
         ports = self._topology.ports[node.name]
+        node.keep_order(map(self._layout.interface, ports))
         node.batch("ip", (f"link set {self._layout.interface(port)} up" for port in ports))
         if isinstance(node, Switch):
             node.launch(self._directory.openflow)
@@ -171,6 +175,7 @@ class Network(Mininet):  # type: ignore[misc]
             node.batch("tc", (command for port in ports for command in self._priorities(port)))
         else:
             node.configure(self._layout)
+            node.take_name(self._directory.path / f"uts{node.pid}")
         node.batch("tc", (command for port in ports for command in self._shaping(port)))
 
     def _shaping(

@@ -1,5 +1,6 @@
 """Mininet nodes that take argument lists, so that no name ever meets a shell."""
 
+import os
 import subprocess
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -8,6 +9,7 @@ from mininet.node import Node
 
 from aidc_lab.directory import LabError
 from aidc_lab.inside import linux
+from aidc_lab.inside.names import is_host_name
 from aidc_lab.layout import Layout
 
 
@@ -17,6 +19,7 @@ class Namespace(Node):  # type: ignore[misc]
     def __init__(self, name: str, **params: object) -> None:
         super().__init__(name, **{**params, "inNamespace": True})
         self.variables: dict[str, str] = {}
+        self._own_name: list[str] = []
         self.set_sysctls(
             {
                 "ipv6/conf/default/disable_ipv6": 1,
@@ -30,7 +33,7 @@ class Namespace(Node):  # type: ignore[misc]
     def entrance(self) -> list[str]:
         """What goes before a command to run it in this node."""
         variables = (f"{name}={value}" for name, value in self.variables.items())
-        return ["mnexec", "-a", str(self.pid), "env", *variables]
+        return ["mnexec", "-a", str(self.pid), *self._own_name, "env", *variables]
 
     def run(self, *command: str, feed: str = "") -> str:
         line = [*self.entrance, *command]
@@ -44,6 +47,21 @@ class Namespace(Node):  # type: ignore[misc]
         """Run many `ip` or `tc` commands in one process."""
         self.run(tool, "-batch", "-", feed="".join(f"{command}\n" for command in commands))
 
+    def keep_order(self, devices: Iterable[str]) -> bool:
+        """Have one CPU take all that these devices receive. Returns whether that is allowed.
+
+        A veth queues a frame at whichever CPU sent it, where a later one can overtake it.
+        """
+        cpu = min(os.sched_getaffinity(0))
+        mask = f"{1 << cpu % 32:x}" + ",00000000" * (cpu // 32)
+        try:
+            for device in devices:
+                queue = Path(f"/proc/{self.pid}/root/sys/class/net", device, "queues/rx-0")
+                (queue / "rps_cpus").write_text(mask)
+        except OSError:
+            return False
+        return True
+
     def set_sysctls(self, values: Mapping[str, int]) -> None:
         """Only settings under ``net``, of which each network namespace has its own."""
         with linux.network_of(self.pid):
@@ -53,6 +71,13 @@ class Namespace(Node):  # type: ignore[misc]
 
 
 class Host(Namespace):
+    def take_name(self, file: Path) -> None:
+        """Make the node's name its host name. The file holds the namespace that this needs."""
+        if is_host_name(self.name):
+            file.touch()
+            self.run("unshare", f"--uts={file}", "hostname", self.name)
+            self._own_name = ["nsenter", f"--uts={file}"]
+
     def configure(self, layout: Layout) -> None:
         """Give each NIC its address, and make a packet leave by the NIC whose address it bears."""
         address = layout.topology.address

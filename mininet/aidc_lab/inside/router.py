@@ -80,6 +80,8 @@ class Router(Namespace):
             # With one seed for all, each tier would make the same choices as the tier below.
             "ipv4/fib_multipath_hash_seed": zlib.crc32(self.name.encode()) >> 1 or 1,
             "ipv6/conf/all/forwarding": 1,
+            # As on a switch, a probe's answer names the link that the probe came by.
+            "ipv4/icmp_errors_use_inbound_ifaddr": 1,
         }
         commands = ["link set lo up"]
         for port in topology.ports[self.name]:

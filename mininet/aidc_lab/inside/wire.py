@@ -56,7 +56,7 @@ class Wire(Namespace):
     def __init__(self, layout: Layout) -> None:
         self._taps = select.epoll()  # opened first, since select takes only low descriptors
         super().__init__("wire")
-        self._layout = layout
+        self._layout, self.keeps_order = layout, False
         self._diverted: dict[Port, Direction] = {}
         self._by_tap: dict[int, Direction] = {}
         self._diverting = threading.Lock()
@@ -77,6 +77,7 @@ class Wire(Namespace):
             ),
         )
         ports, peer = layout.topology.link, layout.topology.peer
+        self.keeps_order = self.keep_order(map(self._end, ports))
         self.batch("tc", (f"qdisc add dev {self._end(port)} ingress" for port in ports))
         self.batch("tc", (self._redirect(port, self._end(peer(port)), 2) for port in ports))
         for port in filter(layout.delay, ports):

@@ -1,7 +1,7 @@
 """Collective algorithms, as schedules over the members of one group."""
 
 from aidc.job import Algorithm, Op
-from aidc_te.collectives import flat
+from aidc_te.collectives import flat, gloo
 from aidc_te.collectives.group import Group
 from aidc_te.collectives.hierarchical import hierarchical
 from aidc_te.collectives.schedule import Schedule
@@ -18,6 +18,8 @@ _BUILDERS = {
 
 def build(op: Op, algorithm: Algorithm, group: Group, size: int) -> Schedule:
     """The schedule for a buffer of `size` bytes. Member 0 is the root."""
+    if isinstance(group, gloo.GlooGroup) and (own := gloo.schedule(op, algorithm, group, size)):
+        return own
     return _BUILDERS[algorithm](op, group, size)
 
 

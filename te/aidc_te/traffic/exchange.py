@@ -7,10 +7,11 @@ import numpy as np
 
 from aidc.errors import InputError, KeyPath
 from aidc.fields import MAX_BYTES
-from aidc.job import Algorithm, Op
+from aidc.job import Algorithm, Library, Op
 from aidc_te import collectives
 from aidc_te.collectives import Group, Schedule
 from aidc_te.collectives.flat import send_along
+from aidc_te.collectives.gloo import GlooGroup
 from aidc_te.collectives.group import by_first_appearance
 from aidc_te.flows import Floats, Ints
 from aidc_te.traffic.gpus import Gpus
@@ -50,6 +51,8 @@ class Batch:
     group: Group
     ranks: Ints
     calls: Floats
+    keeps_rail: bool
+    """Whether a transfer leaves by the NIC on its receiver's rail."""
 
 
 @dataclass(eq=False)
@@ -59,21 +62,28 @@ class Scheduler:
     gpus: Gpus
     long_haul: LongHaul
     pxn: bool
+    library: Library | None = None
     transfers: int = 0
 
     def batches(self, exchange: Exchange) -> Iterator[Batch]:
         """Raises InputError when the job's schedules pass MAX_TRANSFERS."""
         gpus = self.gpus
+        # Without PXN, NCCL orders the GPUs of its rings and trees so that they keep their rails.
+        keeps_rail = self.pxn or exchange.op not in (Op.ALL_TO_ALL, Op.SEND_RECEIVE)
         for rows in self._alike(exchange):
             ranks, size = exchange.groups[rows], round(exchange.bytes[rows[0]])
             host, rail, site = (column[ranks[0]] for column in (gpus.host, gpus.rail, gpus.site))
-            group = Group(by_first_appearance(host), rail, site, self.long_haul.is_mesh(site))
+            group = (
+                GlooGroup(by_first_appearance(host), rail, site, is_mesh=False)
+                if self.library is Library.GLOO
+                else Group(by_first_appearance(host), rail, site, self.long_haul.is_mesh(site))
+            )
             self._admit(exchange, group, ranks, size)
             if exchange.route:
                 schedule = send_along(np.array(exchange.route), size)
             else:
                 schedule = collectives.build(exchange.op, exchange.algorithm, group, size)
-            yield Batch(schedule, group, ranks, exchange.calls[rows])
+            yield Batch(schedule, group, ranks, exchange.calls[rows], keeps_rail)
 
     def nic_pairs(
         self, batch: Batch, src: Ints, dst: Ints, size: Ints
@@ -85,7 +95,7 @@ class Scheduler:
         group = batch.group
         leaving = np.flatnonzero((group.host[src] != group.host[dst]) & (size > 0))
         src, dst = src[leaving], dst[leaving]
-        if self.pxn:
+        if batch.keeps_rail:
             src = group.proxy(src, dst)
         row, near, far, lanes = self.gpus.between(
             batch.ranks[:, src].ravel(), batch.ranks[:, dst].ravel()

@@ -1,14 +1,16 @@
 """A job's traffic for people to read: groups, bytes, what crosses sites, and each assumption."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from aidc.job import Algorithm, Dispatcher, Job, Op, Parallelism, Sharding
+from aidc.fields import Port
+from aidc.job import Algorithm, Dispatcher, Job, Library, Op, Parallelism, Sharding
 from aidc.topology import Topology, node_of
 from aidc.units import SIZE
+from aidc_te.collectives.gloo import ACK_SHARE
 from aidc_te.flows import Ints, Traffic
 from aidc_te.traffic import direct, sync, transformer
 from aidc_te.traffic.exchange import Exchange
@@ -72,7 +74,10 @@ class Explanation:
     observed: Comparison | None
 
 
-def explain(topology: Topology, job: Job) -> Explanation:
+def explain(
+    topology: Topology, job: Job, seen: Collection[tuple[Port, Port]] | None = None
+) -> Explanation:
+    """`seen` are the NIC pairs that the running job has used. By default, those of its logs."""
     workload = Workload.of(topology, job)
     expected, iteration = workload.expected(), workload.iteration
     traffic = with_observed(topology, expected)
@@ -88,7 +93,7 @@ def explain(topology: Topology, job: Job) -> Explanation:
         collectives=_collectives(workload, site),
         between_sites=_between_sites(topology, traffic, site),
         assumptions=list(_assumptions(workload)),
-        observed=compare(topology, expected) if job.observed else None,
+        observed=compare(topology, expected, seen) if job.observed or seen is not None else None,
     )
 
 
@@ -142,9 +147,8 @@ def _assumptions(workload: Workload) -> Iterator[str]:
     if workload.iteration:
         yield from _training_assumptions(job, workload.iteration)
     if workload.exchanges:
-        yield "A host's GPUs share its NICs in order. Rings and trees use one channel per rail."
-        leaves_by = "the NIC on the receiver's rail (PXN)" if job.pxn else "its own NIC"
-        yield f"A GPU sends by {leaves_by}. Traffic inside a host is no flow."
+        yield "A host's GPUs share its NICs in order. Traffic inside a host is no flow."
+        yield from _library_assumptions(job)
     if job.storage:
         yield "Every compute NIC moves an equal share, and so does every storage NIC."
         if shape and not job.storage.checkpoint:
@@ -155,6 +159,16 @@ def _assumptions(workload: Workload) -> Iterator[str]:
         yield "Requests spread evenly over all pairs of prefill and decode hosts, rail to rail."
     if job.observed:
         yield "Logs hold no sizes: the bytes between two hosts are shared out by channel."
+
+
+def _library_assumptions(job: Job) -> Iterator[str]:
+    if job.library is Library.GLOO:
+        yield "gloo has one ring, in rank order, and its all-reduce sends to the rank before."
+        yield f"TCP's acknowledgements are flows too, of {ACK_SHARE:.1%} of the data."
+        return
+    yield "NCCL's rings and trees have one channel per rail, and stay on it."
+    leaves_by = "the NIC on the receiver's rail (PXN)" if job.pxn else "the GPU's own NIC"
+    yield f"Direct sends leave by {leaves_by}."
 
 
 def _training_assumptions(job: Job, iteration: Iteration) -> Iterator[str]:

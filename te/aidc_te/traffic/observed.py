@@ -1,6 +1,6 @@
 """The NIC pairs that NCCL logged, beside those that a job's description leads one to expect."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from aidc.errors import InputError
 from aidc.fields import Port
 from aidc.job import Device, ObservedPair
+from aidc.plan import OBSERVED_PHASE
 from aidc.topology import Topology, node_of
 from aidc_te.flows import Ints, Traffic
 from aidc_te.traffic.gpus import host_fault, spread
@@ -23,17 +24,26 @@ class Comparison:
 
     matching: list[tuple[Port, Port]]
     unexpected: list[tuple[Port, Port]]
-    """Only in the logs."""
+    """Only in the logs, or only seen in the running job."""
     unseen: list[tuple[Port, Port]]
     """Only expected."""
 
 
-def compare(topology: Topology, expected: Traffic) -> Comparison:
-    src, dst, _ = _nic_pairs(topology, expected.job.observed)
-    seen, wanted = src << 32 | dst, expected.src << 32 | expected.dst
-    kinds = np.intersect1d(seen, wanted), np.setdiff1d(seen, wanted), np.setdiff1d(wanted, seen)
-    nics = topology.nics
-    return Comparison(*([(nics[p >> 32], nics[p & 2**32 - 1]) for p in k.tolist()] for k in kinds))
+def compare(
+    topology: Topology, expected: Traffic, seen: Collection[tuple[Port, Port]] | None = None
+) -> Comparison:
+    """With the pairs that were `seen`, or else with those of the job's logs."""
+
+    def named(src: Ints, dst: Ints) -> set[tuple[Port, Port]]:
+        return {(nics[a], nics[b]) for a, b in zip(src.tolist(), dst.tolist(), strict=True)}
+
+    def in_order(pairs: set[tuple[Port, Port]]) -> list[tuple[Port, Port]]:
+        return sorted(pairs, key=lambda pair: [index.get(nic, len(index)) for nic in pair])
+
+    nics, index = topology.nics, topology.nic_index
+    real = named(*_nic_pairs(topology, expected.job.observed)[:2]) if seen is None else set(seen)
+    wanted = named(expected.src, expected.dst)
+    return Comparison(*map(in_order, (real & wanted, real - wanted, wanted - real)))
 
 
 def with_observed(topology: Topology, expected: Traffic) -> Traffic:
@@ -69,7 +79,7 @@ def _moved(topology: Topology, expected: Traffic) -> Iterator[Rows]:
         check_flow_count(total := total + len(rows), "observed")
         yield Rows(phase, src[rows], dst[rows], size[owner[rows]] * share[rows])
     new = ~np.isin(joined, hosts)[owner]
-    yield Rows("observed", src[new], dst[new], channels[new] * CHANNEL_BYTES)
+    yield Rows(OBSERVED_PHASE, src[new], dst[new], channels[new] * CHANNEL_BYTES)
 
 
 def _nic_pairs(topology: Topology, pairs: Sequence[ObservedPair]) -> tuple[Ints, Ints, Ints]:

@@ -8,8 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from aidc.errors import InputError
-from aidc.job import Job
+from aidc.job import Job, Library
 from aidc.topology import Topology
+from aidc_te.collectives.gloo import ACK_SHARE
 from aidc_te.flows import Traffic
 from aidc_te.traffic import direct
 from aidc_te.traffic.exchange import Exchange, Scheduler
@@ -55,7 +56,7 @@ class Workload:
         return self.iteration.exchanges() if self.iteration else list(self._bare_collectives())
 
     def scheduler(self) -> Scheduler:
-        return Scheduler(self.gpus, self.long_haul, self.job.pxn)
+        return Scheduler(self.gpus, self.long_haul, self.job.pxn, self.job.library)
 
     def expected(self) -> Traffic:
         """The flows that follow from the job's description, whatever was observed."""
@@ -80,7 +81,10 @@ class Workload:
             yield from direct.storage_flows(topology, job, job.storage)
         if job.inference and job.model_shape:
             yield from direct.inference_flows(topology, job.inference, job.model_shape)
-        yield from (rows for _, rows in self.exchange_rows())
+        for _, rows in self.exchange_rows():
+            yield rows
+            if job.library is Library.GLOO:
+                yield Rows(rows.phase, rows.dst, rows.src, np.multiply(rows.bytes, ACK_SHARE))
 
     def _bare_collectives(self) -> Iterator[Exchange]:
         if not self.job.collectives:

@@ -11,7 +11,7 @@ from aidc.errors import AidcError
 from aidc.fields import Port
 from aidc.formats.cabling import listed
 from aidc.plan import Plan
-from aidc.topology import Driver, Topology, node_of
+from aidc.topology import Topology, node_of
 from aidc_controller.forwarding.compilation import compile_intents
 from aidc_controller.forwarding.intent import Intent
 from aidc_controller.forwarding.underlay import neighbour_addresses
@@ -48,11 +48,12 @@ class StaticExport(ABC):
         """Of each port that has one."""
 
         can = replace(can, routes=can.routes and not self.is_guest)
-        pinned = {name for name in switches if topology.node[name].driver is not Driver.NONE}
+        pinned = {name for name in switches if topology.node[name].effective_driver.writes}
         if not pinned:
-            raise AidcError("every switch has `driver: none`, and takes no pins (--driver-pattern)")
+            cause = "every switch has `driver: none` or `hosts`, and takes no pins"
+            raise AidcError(f"{cause} (--driver-pattern)")
         if left := [name for name in switches if name not in pinned]:
-            self.notes.append(f"no pins for {listed(left)}, whose driver is none")
+            self.notes.append(f"no pins for {listed(left)}, whose driver is none or hosts")
         self._written = pinned if self.is_guest else set(switches)
         self.abilities = {
             switch.name: can if switch.name in pinned else replace(can, matching=Matching.NOTHING)

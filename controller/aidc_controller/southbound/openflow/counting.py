@@ -1,6 +1,6 @@
 """The rules that colour and count. Without them a packet passes the same tables untouched."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from socket import inet_aton
 
 from aidc.fields import Port
@@ -23,7 +23,7 @@ from aidc_flowctl.accounting.marking import COLOURS, Points, Tally, counter_id
 from aidc_flowctl.lldp import LLDP_ETHERTYPE, PROBE_ETHERTYPE
 
 FIRST_METER = 0x10000
-_MARK, _COUNT = 10, 20
+_MARK, _SAMPLE, _COUNT = 10, 15, 20
 """Priorities, above those of the reconciled rules in the same tables."""
 
 HEAR_LLDP = Rule(
@@ -51,6 +51,13 @@ def counting(points: Points, switch: str) -> frozenset[Rule]:
             actions = Count(meter(slot, colour)), GoTo(Table.ARRIVAL)
             rules.add(Rule(Table.FLOWS, _COUNT, match, actions))
     return frozenset(rules)
+
+
+def sampling(topology: Topology, ports: Iterable[Port]) -> Iterator[Rule]:
+    """Copy to the controller what comes in by these ports, and is no flow that is counted."""
+    for port in ports:
+        match = (Field.IN_PORT, topology.port_number[port], None), IS_IPV4
+        yield Rule(Table.FLOWS, _SAMPLE, match, (Output(CONTROLLER), GoTo(Table.ARRIVAL)))
 
 
 def _port_rules(points: Points, port: Port) -> Iterator[Rule]:

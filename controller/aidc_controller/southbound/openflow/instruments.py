@@ -17,6 +17,7 @@ import numpy as np
 from os_ken.ofproto import ofproto_v1_3 as ofp
 from os_ken.ofproto import ofproto_v1_3_parser as parser
 
+from aidc.fields import Port
 from aidc_controller.southbound.device import SwitchError
 from aidc_controller.southbound.openflow import codec, counting
 from aidc_controller.southbound.openflow.codec import PROTOCOL
@@ -71,18 +72,20 @@ class OpenFlowInstruments:
     def is_counting(self) -> bool:
         return self._counting is not None
 
-    async def count(self, points: Points, name: str, colour: int) -> None:
+    async def count(self, points: Points, name: str, colour: int, sampled: Set[Port]) -> None:
         """Hold the rules that count at the points of the switch with this name."""
         known, rules = self._counting or (None, frozenset())
         if known is not points and not (known and points.are_same_at(name, known)):
             rules = await asyncio.to_thread(counting.counting, points, name)
         self._counting = points, rules
+        if sampled:
+            rules = rules.union(counting.sampling(points.topology, sampled))
         await self.hold(rules, counting.mark(points.topology, name, colour))
 
     async def hold(self, rules: Set[Rule], mark: Rule | None = None) -> None:
         """Hold just these rules, and their meters. The same set as last time costs nothing."""
         known, self._rules = self._rules, None
-        if known is not rules:
+        if known is not rules and known != rules:
             held = await self._read() if known is None else {*known, *filter(None, [self._mark])}
             await self._change(held, rules, mark)
             self._mark = mark if mark in held else None

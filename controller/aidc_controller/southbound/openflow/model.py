@@ -7,7 +7,7 @@ from ipaddress import IPv4Address
 
 from aidc.errors import InputError, suggestion
 from aidc.fields import Port
-from aidc.topology import Driver, Node, Topology, node_of
+from aidc.topology import Node, Topology, node_of
 from aidc_controller.forwarding.intent import Switch
 from aidc_controller.southbound.backend import Entries, Entry
 from aidc_controller.southbound.device import Sample, SwitchError, SwitchEvents
@@ -196,7 +196,7 @@ class ModelFabric:
         return set(self.switches[switch].outputs(packet))
 
     def _connect(self, name: str) -> None:
-        if self.topology.node[name].driver is not Driver.NONE:
+        if self.topology.node[name].effective_driver.writes:
             self._events.connected(self.switches[name])
 
     def _topology_with(self, *ports: Port) -> Topology:

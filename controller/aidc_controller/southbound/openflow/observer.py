@@ -6,7 +6,7 @@ changes only when a port comes up, so that is when they are sent.
 
 import asyncio
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Set
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -122,8 +122,8 @@ class OpenFlowObserver:
         ends = (End(switch.dpid, n) for n in switch.live_ports | self._declared().keys())
         return {names.port(*e): names.port(*self._peers[e]) for e in ends if e in self._peers}
 
-    async def count(self, points: Points, colour: int) -> None:
-        await self._switch.instruments.count(points, self.node.name, colour)
+    async def count(self, points: Points, colour: int, sampled: Set[Port]) -> None:
+        await self._switch.instruments.count(points, self.node.name, colour, sampled)
 
     async def stop_counting(self) -> None:
         await self._switch.instruments.hold(frozenset())

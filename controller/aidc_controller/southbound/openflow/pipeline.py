@@ -3,7 +3,7 @@
 INGRESS   admits IPv4, fences tenants, ends notifications, and samples for the controller
 MARK      colours what comes from a NIC       } by the rules of `counting`; the backend's
 PORTS     counts each colour by its way in    } only pass a packet on
-FLOWS     counts each colour by its NIC pair  }
+FLOWS     counts by NIC pair, and samples     }
 ARRIVAL   bars the turns that a packet may not take, and picks out those on a detour
 FORWARD   planned rules, above default routes by destination prefix
 DETOUR    routes around a failure, for packets that are marked for a detour

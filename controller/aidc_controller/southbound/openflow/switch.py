@@ -2,9 +2,7 @@
 
 import asyncio
 import logging
-import struct
 from collections.abc import Sequence
-from socket import inet_ntoa
 from typing import Any
 
 from os_ken.ofproto import ofproto_v1_3 as ofp
@@ -13,16 +11,15 @@ from os_ken.ofproto import ofproto_v1_3_parser as parser
 from aidc.fields import Port
 from aidc_controller.forwarding.intent import Switch
 from aidc_controller.southbound.backend import Entries, Entry
-from aidc_controller.southbound.device import Sample, SwitchError, SwitchEvents
+from aidc_controller.southbound.device import SwitchError, SwitchEvents
 from aidc_controller.southbound.openflow import codec
 from aidc_controller.southbound.openflow.codec import PROTOCOL
 from aidc_controller.southbound.openflow.cookies import COOKIE, COOKIE_MASK
 from aidc_controller.southbound.openflow.instruments import OpenFlowInstruments
+from aidc_controller.southbound.openflow.samples import sample_of
 from aidc_controller.southbound.openflow.session import Session, parse
 from aidc_controller.southbound.openflow.values import (
     GROUP_IDS,
-    IPV4,
-    UDP,
     Group,
     Rule,
     rules_and_groups,
@@ -32,9 +29,6 @@ log = logging.getLogger(__name__)
 
 HANDSHAKE_SECONDS = 30.0
 SAMPLES_PER_SECOND = 200
-
-_UDP_FRAME = struct.Struct("!12xHB8xB2x4s4sH")
-_IPV4_WITHOUT_OPTIONS = 0x45
 
 
 class OpenFlowSwitch:
@@ -161,7 +155,7 @@ class OpenFlowSwitch:
             self._events.ports_changed(self)
         elif kind == ofp.OFPT_PACKET_IN:
             packet = parse(message)
-            if sample := _sample(packet.data):
+            if sample := sample_of(packet.data):
                 self._events.sampled(self, sample)
             else:
                 self.instruments.hear(packet.match.get("in_port", 0), packet.data)
@@ -188,12 +182,3 @@ class OpenFlowSwitch:
         }
         self.fallen_ports |= self.live_ports - live
         self.live_ports = live
-
-
-def _sample(frame: bytes) -> Sample | None:
-    if len(frame) < _UDP_FRAME.size:
-        return None
-    eth_type, version, protocol, src, dst, source_port = _UDP_FRAME.unpack_from(frame)
-    if (eth_type, version, protocol) != (IPV4, _IPV4_WITHOUT_OPTIONS, UDP):
-        return None
-    return Sample(inet_ntoa(src), inet_ntoa(dst), source_port)

@@ -41,10 +41,11 @@ def source_ports(job: Job) -> dict[tuple[Port, Port], dict[int, int]]:
 
 
 def possible_parts(flows: Flows) -> Ints:
-    """The job's queue pairs, or 1 if a switch could not tell them apart or one would be empty."""
+    """Each row's queue pairs; 1 if a switch could not tell them apart, or one would be empty."""
     parts = np.array([_told_apart(job) for job in flows.jobs], np.int64)[flows.job]
     if (parts == 1).all():
         return parts
+    parts = np.where(parts > 1, parts * _channels(flows), 1)
     if flows.steering:
         parts[flows.steering.limits(flows.src, flows.dst)] = 1
     nic = flows.graph.topology.nic_index
@@ -56,6 +57,20 @@ def possible_parts(flows: Flows) -> Ints:
     ]
     whole = (flows.bytes < parts) | np.isin(flows.src * len(nic) + flows.dst, alike)
     return np.where(np.isin(flows.pair, flows.pair[whole]), 1, parts)
+
+
+def _channels(flows: Flows) -> Ints:
+    """How many sets of its job's `queue_pairs` each row's NIC pair is known to have."""
+    nic, found = flows.graph.topology.nic_index, dict[tuple[int, int, int], int]()
+    for number, job in enumerate(flows.jobs):
+        for one in job.connections:
+            if one.queue_pair >= job.queue_pairs:
+                key = number, nic[one.src], nic[one.dst]
+                found[key] = max(found.get(key, 1), one.queue_pair // job.queue_pairs + 1)
+    if not found:
+        return np.ones(len(flows), np.int64)
+    rows = zip(flows.job.tolist(), flows.src.tolist(), flows.dst.tolist(), strict=True)
+    return np.array([found.get(row, 1) for row in rows], np.int64)
 
 
 def _told_apart(job: Job) -> int:

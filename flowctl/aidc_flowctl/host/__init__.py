@@ -1,0 +1,1 @@
+"""The daemon on each server: it reports connections, and steers them by source port."""
