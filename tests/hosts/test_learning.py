@@ -14,7 +14,6 @@ from aidc_controller.planning import learning, usage
 from aidc_controller.planning.edits import Edit
 from aidc_controller.planning.engine import Engine
 from aidc_controller.planning.fabric import SwitchSettings
-from aidc_controller.southbound.device import Sample
 from aidc_controller.state.revision import Revision
 from aidc_controller.state.stored import State, pack, restore, writes
 from aidc_flowctl.host.calls import list_hosts
@@ -49,7 +48,7 @@ class Planning:
 
     def see(self, pairs):
         ends = ([FABRIC.address[nic] for nic in pair] for pair in nics(pairs))
-        return self.edit(samples=frozenset(Sample(*pair, 50000) for pair in ends))
+        return self.edit(samples=frozenset((*pair, 50000) for pair in ends))
 
     def restart(self):
         self.engine, self.state = Engine(), restore(writes(State(), self.state))
@@ -88,7 +87,7 @@ def test_corrections_outlast_a_new_topology_and_not_a_new_job():
 def test_only_pairs_among_a_jobs_own_hosts_join_it():
     planning = Planning(RING, flows_job("other", ("a-h1", "a-h3")))
     assert planning.see([(0, 1), (3, 4), (5, 0), (0, 0)]) is None
-    assert planning.edit(samples=frozenset({Sample("10.0.0.1", "203.0.113.1", 1)})) is None
+    assert planning.edit(samples=frozenset({("10.0.0.1", "203.0.113.1", 1)})) is None
     planning.see([(3, 1)])
     assert planning.flows("other").keys() == nics([(1, 3), (3, 1)])
 

@@ -25,7 +25,8 @@ def guests_can_run(lab_home):
 
 class TestSteering:
     @pytest.fixture(scope="class")
-    def bench(self, tmp_path_factory):
+    @classmethod
+    def bench(cls, tmp_path_factory):
         program = verbs.like_nccl(tmp_path_factory.mktemp("verbs"))
         with steering.bench({"/bin/like_nccl": program}) as bench:
             yield bench
@@ -64,7 +65,8 @@ class TestSteering:
 
 class TestFirstHop:
     @pytest.fixture(scope="class")
-    def bench(self):
+    @classmethod
+    def bench(cls):
         with control.bench() as bench:
             yield bench
 

@@ -16,7 +16,6 @@ from aidc.wire import from_message
 from aidc_controller.forwarding.compiler import Compiler
 from aidc_controller.planning.edits import Edit
 from aidc_controller.planning.engine import Engine
-from aidc_controller.southbound.device import Sample
 from aidc_controller.state import pages as records
 from aidc_controller.state.stored import State, pack, restore, writes
 from aidc_controller.store.archive import applied
@@ -38,7 +37,7 @@ def random_edit(draw, topology, state):
         return Edit(operations=replace(state.operations, bypass=not state.operations.bypass))
     if kind < 0.55:
         ends = ((topology.address[f.src], topology.address[f.dst]) for f in state.plan().flows)
-        return Edit(samples=frozenset(Sample(*pair, draw.randrange(50000, 50009)) for pair in ends))
+        return Edit(samples=frozenset((*pair, draw.randrange(50000, 50009)) for pair in ends))
     if name in state.jobs and kind < 0.7:
         return Edit(jobs={name: None})
     ends = zip(draw.sample(topology.nics, 8), draw.sample(topology.nics, 8), strict=True)

@@ -6,11 +6,10 @@ A host gets a path where the source port decides something on the way: a switch 
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from aidc.plan import PlannedFlow
 from aidc.topology import Driver, Topology, node_of
 from aidc.v1 import host_pb2 as api
 from aidc.wire import to_message
@@ -46,7 +45,7 @@ class Assignments:
         """The assignment of each host that has paths, and the paths of each job."""
         state, known = revision.state, self._of_job
         jobs = {} if state.operations.bypass else revision.jobs
-        self._of_job = {j: known.get(j) or self._paths(j.share.flows) for j in jobs.values()}
+        self._of_job = {j: known.get(j) or self._paths(j) for j in jobs.values()}
         paths = defaultdict[str, dict[HostPath, None]](dict)
         for of_job in self._of_job.values():
             for host, own in of_job.by_host.items():
@@ -66,7 +65,8 @@ class Assignments:
     def _probing(self) -> Probing:
         return Probing(self.topology)
 
-    def _paths(self, flows: Iterable[PlannedFlow]) -> JobPaths:
+    def _paths(self, job: DecodedJob) -> JobPaths:
+        flows = job.share.flows if self._steered or job.job.queue_pairs > 1 else ()
         own, found = [f for f in flows if self._steered or f.queue_pair is not None], JobPaths()
         # If some parts of a split had ports and others none, no queue pair would take the others.
         unbound = {(f.src, f.dst) for f in own if f.queue_pair is not None and not f.source_port}

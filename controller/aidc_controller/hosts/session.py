@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 
 from aidc.topology import Topology
 from aidc.v1 import host_pb2 as api
-from aidc_controller.southbound.device import Sample
+from aidc_controller.planning.edits import Seen
 from aidc_flowctl.accounting.health import Finding
 from aidc_flowctl.host.counters import ERRORS
 
@@ -47,12 +47,12 @@ class Session:
         self._is_searching = any(not (each.source_port or each.problem) for each in choices)
         self._off_plan = [c for c in report.connections if c.HasField("on_plan") and not c.on_plan]
 
-    def samples(self, topology: Topology) -> set[Sample]:
+    def samples(self, topology: Topology) -> set[Seen]:
         """A host speaks only for the connections that start at its own NICs."""
         own = {topology.address.get(port) for port in topology.ports.get(self.host, ())}
         found = ((each.src, each.dst, each.source_port) for each in self.report.connections)
         return {
-            Sample(src, dst, port)
+            (src, dst, port)
             for src, dst, port in found
             if src in own and dst in topology.nic_at and port < 2**16
         }

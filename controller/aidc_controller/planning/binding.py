@@ -12,14 +12,14 @@ from aidc.fields import Port
 from aidc.job import Connection, Job
 from aidc.plan import Plan
 from aidc.topology import Topology
-from aidc_controller.southbound.device import Sample
+from aidc_controller.planning.edits import Seen
 
 MAX_CHANNELS = 8
 """A NIC pair is split into at most this many times its job's `queue_pairs`."""
 
 
 def bind(
-    topology: Topology, plan: Plan, jobs: Mapping[str, Job], samples: Collection[Sample]
+    topology: Topology, plan: Plan, jobs: Mapping[str, Job], samples: Collection[Seen]
 ) -> dict[str, list[Connection]]:
     """For each job, the bindings that the samples add to a plan."""
     parts = defaultdict[tuple[str, Port, Port], dict[int, int | None]](dict)
@@ -27,8 +27,8 @@ def bind(
         if flow.queue_pair is not None:
             parts[flow.job, flow.src, flow.dst][flow.queue_pair] = flow.source_port
     nic_at, seen = topology.nic_at, defaultdict[tuple[Port | None, Port | None], set[int]](set)
-    for sample in samples if parts else ():
-        seen[nic_at.get(sample.src), nic_at.get(sample.dst)].add(sample.source_port)
+    for near, far, port in samples if parts else ():
+        seen[nic_at.get(near), nic_at.get(far)].add(port)
 
     found = defaultdict(list)
     for (name, src, dst), bound in sorted(parts.items()):

@@ -5,11 +5,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from aidc.errors import AidcError
-from aidc.fields import Port
+from aidc.fields import Address, Port
 from aidc.operations import Operations
 from aidc_controller.forwarding.intent import Intent, IntentChange
-from aidc_controller.southbound.device import Sample
 from aidc_controller.state.stored import JobRecord, State
+
+Seen = tuple[Address, Address, int]
+"""The source, the destination and the UDP source port, or 0, of a packet or a connection.
+
+It is a plain tuple, as there may be 100,000 to pickle while clients wait.
+"""
 
 
 class NotLoadedError(AidcError):
@@ -24,7 +29,7 @@ class Edit:
     jobs: Mapping[str, bytes | None] = field(default_factory=dict)
     """Job messages by name. None deletes the job."""
     down_ports: frozenset[Port] | None = None
-    samples: frozenset[Sample] = frozenset()
+    samples: frozenset[Seen] = frozenset()
     silent: Mapping[str, frozenset[tuple[Port, Port]]] = field(default_factory=dict)
     """By job, the NIC pairs of its plan that it does not use."""
     rebalance: bool = False

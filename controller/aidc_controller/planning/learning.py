@@ -15,7 +15,7 @@ import numpy as np
 from aidc.job import Job
 from aidc.topology import Topology, node_of
 from aidc_controller.forwarding.fences import Fences
-from aidc_controller.southbound.device import Sample
+from aidc_controller.planning.edits import Seen
 from aidc_controller.state.stored import oldest_first
 from aidc_te.flows import Traffic
 from aidc_te.traffic.corrections import Corrections, Pair, pair_keys
@@ -35,7 +35,7 @@ class Running(Protocol):
 
 
 def with_seen(
-    topology: Topology, fences: Fences, jobs: Mapping[str, Running], samples: Collection[Sample]
+    topology: Topology, fences: Fences, jobs: Mapping[str, Running], samples: Collection[Seen]
 ) -> dict[str, Corrections]:
     """The new corrections of each job that gains a pair."""
     if not (new := _unplanned(topology, jobs, samples)):
@@ -64,10 +64,10 @@ def without(corrections: Corrections, silent: frozenset[Pair]) -> Corrections:
 
 
 def _unplanned(
-    topology: Topology, jobs: Mapping[str, Running], samples: Collection[Sample]
+    topology: Topology, jobs: Mapping[str, Running], samples: Collection[Seen]
 ) -> set[Pair]:
     nic_at = topology.nic_at
-    ends = {(nic_at.get(sample.src), nic_at.get(sample.dst)) for sample in samples}
+    ends = {(nic_at.get(src), nic_at.get(dst)) for src, dst, _ in samples}
     pairs = [(src, dst) for src, dst in ends if src and dst and node_of(src) != node_of(dst)]
     planned = [job.traffic.src << 32 | job.traffic.dst for job in jobs.values()]
     is_planned = np.isin(pair_keys(topology, pairs), np.concatenate(planned))

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import NoReturn
 
 from aidc.topology import Topology
-from aidc_controller.planning.edits import Edit
+from aidc_controller.planning.edits import Edit, Seen
 from aidc_controller.planning.requests import Request
 from aidc_controller.planning.usage import Usage
 from aidc_controller.planning.writer import Writer
@@ -37,7 +37,7 @@ MAX_SAMPLES = 200_000
 class RecordSamples(Request):
     """Add the NIC pairs of these packets to their jobs, and bind flows to their source ports."""
 
-    samples: frozenset[Sample]
+    samples: frozenset[Seen]
 
     def edit(self, state: State) -> Edit:
         return Edit(samples=self.samples) if state.jobs else Edit()
@@ -58,27 +58,28 @@ class RecordSilence(Request):
 class Sightings:
     def __init__(self, writer: Writer) -> None:
         self._writer, self._usage, self._reviewing = writer, Usage(), asyncio.Lock()
-        self._reported: dict[str, Set[Sample]] = {}
+        self._reported: dict[str, Set[Seen]] = {}
         """The connections that each host has now."""
-        self._told: set[Sample] = set()
+        self._told: set[Seen] = set()
         """The switches' samples since the jobs last changed. A repeat is no news."""
-        self._news: set[Sample] = set()
+        self._news: set[Seen] = set()
         self._new_jobs: set[str] = set()
         self._has_news, self._news_at = asyncio.Event(), 0.0
         self._reviewed_at = 0.0
-        self._recent: set[Sample] = set()
+        self._recent: set[Seen] = set()
         self._counted: Table | None = None
         """These two hold what has been seen since the last review."""
         writer.revisions.subscribe(self._follow)
 
     def sampled(self, sample: Sample) -> None:
-        if sample.is_data and sample not in self._told:
+        seen = sample.src, sample.dst, sample.source_port
+        if sample.is_data and seen not in self._told:
             if len(self._told) >= MAX_SAMPLES:
                 self._told.clear()
-            self._told.add(sample)
-            self._add({sample})
+            self._told.add(seen)
+            self._add({seen})
 
-    def reported(self, host: str, connections: Set[Sample]) -> None:
+    def reported(self, host: str, connections: Set[Seen]) -> None:
         """Take all of a host's connections."""
         self._add(connections - self._reported.pop(host, frozenset()))
         if connections:
@@ -114,7 +115,7 @@ class Sightings:
                 await asyncio.sleep(REVIEW_SECONDS)
                 await self.review()
 
-    def _add(self, samples: Set[Sample]) -> None:
+    def _add(self, samples: Set[Seen]) -> None:
         if samples and len(self._news) < MAX_SAMPLES:
             self._news |= samples
             self._news_at = time.monotonic()
@@ -148,7 +149,7 @@ class Sightings:
                 await asyncio.sleep(max(PAUSE_SECONDS, time.monotonic() - began))
 
     def _silent(
-        self, revision: Revision, recent: Set[Sample], live: list[Set[Sample]], counts: Table | None
+        self, revision: Revision, recent: Set[Seen], live: list[Set[Seen]], counts: Table | None
     ) -> dict[str, frozenset[Pair]]:
         """A pair is watched if switches count it, or if its sender reports any connection."""
         connected = {pair for some in live for pair in _pairs(revision.topology, some)}
@@ -163,6 +164,6 @@ class Sightings:
         )
 
 
-def _pairs(topology: Topology, samples: Set[Sample]) -> set[Pair]:
+def _pairs(topology: Topology, samples: Set[Seen]) -> set[Pair]:
     nic_at = topology.nic_at
-    return {(nic_at[s.src], nic_at[s.dst]) for s in samples if s.src in nic_at and s.dst in nic_at}
+    return {(nic_at[a], nic_at[b]) for a, b, _ in samples if a in nic_at and b in nic_at}

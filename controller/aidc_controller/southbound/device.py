@@ -13,7 +13,7 @@ class SwitchError(Exception):
 
 
 class Sample(NamedTuple):
-    """The headers of a packet that a switch copied to the controller, or a host's connection."""
+    """The headers of a packet that a switch copied to the controller."""
 
     src: str
     dst: str

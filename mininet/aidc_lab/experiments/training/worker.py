@@ -3,11 +3,14 @@
 It reads one `Order` as JSON from each line of its input, and prints its steps as one line.
 """
 
+import faulthandler
 import json
+import multiprocessing
 import os
 import sys
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
@@ -17,6 +20,8 @@ from torch import nn
 
 from aidc_lab.experiments.training.order import Order, Step
 from aidc_te.ddp import HierarchicalAllReduce
+
+_LONGEST_RUN_SECONDS = 180
 
 
 def train(order: Order) -> Iterator[Step]:
@@ -38,7 +43,6 @@ def train(order: Order) -> Iterator[Step]:
         loss.backward()  # type: ignore[no-untyped-call,unused-ignore]
         optimiser.step()
         yield Step(loss.item(), time.time())
-    dist.destroy_process_group()
 
 
 def _model(order: Order) -> Any:
@@ -53,7 +57,22 @@ def _model(order: Order) -> Any:
     return nn.Sequential(embedding, *layers, nn.Linear(hidden, order.vocabulary, bias=False))
 
 
+def _run(order: Order) -> None:
+    faulthandler.dump_traceback_later(_LONGEST_RUN_SECONDS, exit=True)
+    print(json.dumps(list(train(order))), flush=True)
+    with suppress(RuntimeError):  # A rank that has passed the barrier may hang up first.
+        dist.barrier()
+
+
 if __name__ == "__main__":
     torch.set_num_threads(1)
+    torch.optim.SGD([torch.zeros(1)])  # The first optimiser imports for seconds.
     for line in sys.stdin:
-        print(json.dumps(list(train(Order(*json.loads(line))))), flush=True)
+        # Each run has a process of its own, which ends without taking its process groups down.
+        run = multiprocessing.get_context("fork").Process(
+            target=_run, args=(Order(*json.loads(line)),)
+        )
+        run.start()
+        run.join()
+        if run.exitcode:
+            sys.exit(1)
