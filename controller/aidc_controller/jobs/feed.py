@@ -38,7 +38,7 @@ def view(
     record: JobRecord,
     behind: Mapping[str, int],
     status: Callable[[str], SwitchStatus],
-    by_hosts: tuple[JobState, str] | None,
+    by_hosts: tuple[JobState, str] | None = None,
 ) -> JobView:
     """A job's state. `behind` gives the oldest revision that each lagging switch lacks.
 

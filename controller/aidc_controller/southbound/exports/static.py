@@ -53,7 +53,8 @@ class StaticExport(ABC):
             cause = "every switch has `driver: none` or `hosts`, and takes no pins"
             raise AidcError(f"{cause} (--driver-pattern)")
         if left := [name for name in switches if name not in pinned]:
-            self.notes.append(f"no pins for {listed(left)}, whose driver is none or hosts")
+            drivers = " or ".join(sorted({topology.node[name].effective_driver for name in left}))
+            self.notes.append(f"no pins for {listed(left)}, whose driver is {drivers}")
         self._written = pinned if self.is_guest else set(switches)
         self.abilities = {
             switch.name: can if switch.name in pinned else replace(can, matching=Matching.NOTHING)
