@@ -10,7 +10,7 @@ import pytest
 
 from aidc.formats import load_topology
 from aidc.job import Flow, Job
-from aidc_flowctl import notification
+from aidc_flowctl import law, notification
 from aidc_lab import Hosts, Lab, Transfer
 from aidc_lab.capture import capture
 from aidc_lab.experiments import flow_control
@@ -86,9 +86,12 @@ def test_ceilings_hold_and_end_with_the_agent(lab, hosts):
     assert flow.ceiling_bps == pytest.approx(100e9)
     lab.agents.stop("a-g0", "b-g0")
 
-    [held] = hosts.send([transfer]).deliveries
-    rate = 8 * lab.layout.wire_bytes(transfer.bytes) / held.finish_seconds
-    assert rate <= 1.1 * flow.ceiling_bps / lab.layout.scale
+    # Without ACKs the sender is paused. With them it gets CNPs, and may be a little ahead.
+    patience = law.CNP_PATIENCE_PERIODS * lab.layout.period * lab.layout.rate(transfer.src)
+    for reliable, ahead in ((False, 0), (True, patience)):
+        [held] = hosts.send([replace(transfer, reliable=reliable)]).deliveries
+        rate = (8 * lab.layout.wire_bytes(transfer.bytes) - ahead) / held.finish_seconds
+        assert rate <= 1.1 * flow.ceiling_bps / lab.layout.scale
 
     # The first hop dies in mid-transfer. At its ceiling the transfer would take 17 s.
     with ThreadPoolExecutor() as pool:
