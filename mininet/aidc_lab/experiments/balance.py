@@ -18,7 +18,7 @@ from aidc.topology import node_of
 from aidc_controller.web.export import plan_page
 from aidc_lab import tables
 from aidc_lab.directory import LabError
-from aidc_lab.experiments.balance_result import Backend, Balance, LinkLoad, Run
+from aidc_lab.experiments.balance_result import MANY_QUEUE_PAIRS, Backend, Balance, LinkLoad, Run
 from aidc_lab.experiments.iteration import Iteration, Phase
 from aidc_lab.experiments.result import INPUTS, describe
 from aidc_lab.hosts import Hosts, Outcome
@@ -27,6 +27,8 @@ from aidc_lab.layout import Layout, Settings
 
 SEEDS = (1, 2, 3, 4, 5)
 SECONDS = 3.0
+SEEDS_WITH_MANY = 2
+"""Of those, the first so many are also run with many queue pairs."""
 # Few, large packets leave a small machine time to spare, and the burst forgives its stalls.
 # The queues hold a whole phase: go-back-N would punish ECMP for losses that PFC prevents.
 SETTINGS = Settings(nic_rate=4e6, payload_bytes=4096, queue_seconds=2 * SECONDS, burst_seconds=0.1)
@@ -97,12 +99,16 @@ def _compare(
     job = load_job(INPUTS / "balance-job.yaml")
     flows = client.plan([job]).flows
     unannounced = Iteration.of(flows, layout, SECONDS)
+    draws = [(seed, 1) for seed in seeds]
+    draws += [(seed, MANY_QUEUE_PAIRS) for seed in seeds[:SEEDS_WITH_MANY]]
     ecmp = []
-    for done, seed in enumerate(seeds):
-        progress(f"ECMP, seed {seed}", done / (len(seeds) + 1))
-        ecmp.append(replace(trial(unannounced.seeded(seed), False), seed=seed))
+    for done, (seed, count) in enumerate(draws):
+        progress(
+            f"ECMP, seed {seed}, {count} queue pair{'s' * (count > 1)}", done / (len(draws) + 1)
+        )
+        ecmp.append(replace(trial(unannounced.seeded(seed, count), False), seed=seed))
 
-    progress("the plan", len(seeds) / (len(seeds) + 1))
+    progress("the plan", len(draws) / (len(draws) + 1))
     client.submit_job(job)
     client.wait_installed()
     plan = client.get_plan(job.name)
@@ -118,7 +124,8 @@ def _compare(
         rate_scale=layout.scale,
         byte_scale=announced.shrunk_by,
         ideal_seconds=announced.seconds,
-        ecmp=tuple(ecmp),
+        ecmp=tuple(ecmp[: len(seeds)]),
+        ecmp_many_queue_pairs=tuple(ecmp[len(seeds) :]),
         planned=trial(announced.seeded(seeds[0]), True),
     )
 

@@ -9,6 +9,8 @@ from aidc.fields import Port
 from aidc.topology import node_of
 from aidc_lab.experiments.result import Table
 
+MANY_QUEUE_PAIRS = 16
+
 
 class Backend(StrEnum):
     MININET = "mininet"
@@ -51,14 +53,17 @@ class Balance:
     """The least that link capacities allow, on any paths."""
     ecmp: tuple[Run, ...]
     planned: Run
+    ecmp_many_queue_pairs: tuple[Run, ...] = ()
 
     def sections(self) -> Iterator[str | Table]:
         yield (
-            f"One training iteration of {self.model} on {self.gpus} GPUs in two sites:"
-            f" {self.flows} flows, with their bytes divided by {self.byte_scale:,.0f}."
+            f"The traffic of one training iteration of {self.model} on {self.gpus} GPUs in two"
+            f" sites: {self.flows} flows, with their bytes divided by {self.byte_scale:,.0f}."
+            " Nothing computes, so times are the network's alone; `aidc predict` gives step times."
         )
         yield self.method
-        header = ["", *(f"ECMP {run.seed}" for run in self.ecmp), "plan"]
+        many = (f"{MANY_QUEUE_PAIRS} QP {run.seed}" for run in self.ecmp_many_queue_pairs)
+        header = ["", *(f"ECMP {run.seed}" for run in self.ecmp), *many, "plan"]
         yield Table(header, list(self._rows()))
         yield self._verdict()
         if self.backend is Backend.MININET:
@@ -71,8 +76,8 @@ class Balance:
             )
 
     def _rows(self) -> Iterator[list[str]]:
-        runs = (*self.ecmp, self.planned)
-        yield ["completion time", *(f"{run.seconds:.2f} s" for run in runs)]
+        runs = (*self.ecmp, *self.ecmp_many_queue_pairs, self.planned)
+        yield ["network time", *(f"{run.seconds:.2f} s" for run in runs)]
         if self.backend is Backend.MININET:
             shares = ((run.lost_packets or 0) / (run.sent_packets or 1) for run in runs)
             yield ["packets lost", *(f"{share:.1%}" if share else "0" for share in shares)]
@@ -89,10 +94,15 @@ class Balance:
     def _verdict(self) -> str:
         plan = self.planned
         ratios = sorted(run.seconds / plan.seconds for run in self.ecmp)
+        many = " and ".join(f"{r.seconds / plan.seconds:.1f}" for r in self.ecmp_many_queue_pairs)
+        with_many = (
+            f" With {MANY_QUEUE_PAIRS} queue pairs (QP) for each flow, it took {many} times."
+        )
         witness = "The switches' counters" if self.backend is Backend.MININET else "The walks"
         return (
             f"The plan took {plan.seconds / self.ideal_seconds:.2f} times the"
             f" {self.ideal_seconds:.2f} s that link capacities allow. ECMP took {ratios[0]:.1f} to"
             f" {ratios[-1]:.1f} times as long as the plan (median {median(ratios):.1f})."
+            f"{with_many if many else ''}"
             f" {witness} confirm the planned path of {plan.confirmed_flows} of {self.flows} flows."
         )

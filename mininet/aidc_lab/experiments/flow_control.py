@@ -24,8 +24,6 @@ from aidc_lab.transport import Delivery, Transfer
 SECONDS = 3.0
 LONG_PORT, UPLINK = "a-g0:9", "a-l0:9"
 QUEUE_PACKETS = 48
-MARK_ABOVE_PACKETS = 4
-"""Low, so that end-to-end control hears of the queue as early as it can."""
 _FRAME_BYTES = 1024 + frames.DATA_OVERHEAD
 SETTINGS = Settings(nic_rate=4e6, queue_bytes={LONG_PORT: QUEUE_PACKETS * _FRAME_BYTES})
 PCAP = Path("flow-control.pcap")
@@ -36,6 +34,21 @@ SENDERS = tuple(
     for n in range(4)
 )
 BYSTANDER = Transfer("a-h4:eth0", "a-h5:eth0", _ENDLESS)
+
+
+@dataclass(frozen=True)
+class EndToEnd:
+    """The settings of end-to-end DCQCN: the best that `benchmarks/agent.py sweep` found.
+
+    Intervals are in round trips, and the increase is a share of line rate.
+    """
+
+    mark_above_packets: int = 12
+    gain: float = 1 / 64
+    alpha_interval: float = 0.5
+    cut_interval: float = 0.5
+    increase_interval: float = 0.25
+    increase: float = 0.0025
 
 
 @dataclass(frozen=True)
@@ -95,9 +108,7 @@ def run(progress: Progress = silent, seconds: float = SECONDS, path: Path = PCAP
         runs = [measure(lab, hosts, "none", seconds)]
 
         progress("end-to-end CNP", 1 / 4)
-        lab.mark_above(LONG_PORT, MARK_ABOVE_PACKETS * _FRAME_BYTES)
-        runs.append(measure(lab, hosts, "end-to-end CNP", seconds, dcqcn.for_distance(2 * delay)))
-        lab.mark_above(LONG_PORT, None)
+        runs.append(measure_end_to_end(lab, hosts, EndToEnd(), seconds))
 
         lab.agents.start()
         captured: list[Captured] = []
@@ -125,6 +136,23 @@ def announce(lab: Lab, queue_pairs_known: bool) -> None:
         job = replace(job, connections=tuple(known))
     lab.client.update_job(job, allow_missing=True)
     lab.client.wait_installed()
+
+
+def measure_end_to_end(lab: Lab, hosts: Hosts, settings: EndToEnd, seconds: float) -> Run:
+    round_trip = 2 * lab.layout.delay(LONG_PORT)
+    tuning = dcqcn.Tuning(
+        gain=settings.gain,
+        alpha_interval=settings.alpha_interval * round_trip,
+        cut_interval=settings.cut_interval * round_trip,
+        increase_interval=settings.increase_interval * round_trip,
+        additive_increase=settings.increase,
+        hyper_increase=2 * settings.increase,
+    )
+    lab.mark_above(LONG_PORT, settings.mark_above_packets * _FRAME_BYTES)
+    try:
+        return measure(lab, hosts, "end-to-end CNP", seconds, tuning)
+    finally:
+        lab.mark_above(LONG_PORT, None)
 
 
 def measure(

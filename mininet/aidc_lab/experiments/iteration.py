@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from aidc.fields import Port
@@ -44,15 +44,22 @@ class Iteration:
         """No choice of paths can beat this."""
         return sum(phase.seconds for phase in self.phases)
 
-    def seeded(self, seed: int) -> "Iteration":
-        """With a random UDP source port for each NIC pair, as at a new start of the job."""
+    def seeded(self, seed: int, queue_pairs: int = 1) -> "Iteration":
+        """With a random UDP source port for each queue pair, as at a new start of the job."""
 
-        def drawn(transfer: Transfer) -> Transfer:
-            chance = random.Random(f"{seed} {transfer.src} {transfer.dst}")
-            return replace(transfer, source_port=chance.choice(_SOURCE_PORTS))
+        def parts(whole: Transfer) -> Iterator[Transfer]:
+            chance = random.Random(f"{seed} {whole.src} {whole.dst}")
+            rate = whole.rate and whole.rate / queue_pairs
+            for index, port in enumerate(chance.sample(_SOURCE_PORTS, queue_pairs)):
+                size = (whole.bytes + index) // queue_pairs
+                yield replace(whole, bytes=max(size, 1), rate=rate, source_port=port)
 
-        phases = (replace(p, transfers=tuple(map(drawn, p.transfers))) for p in self.phases)
-        return replace(self, phases=tuple(phases))
+        def split(phase: Phase) -> Phase:
+            flows = tuple(flow for flow in phase.flows for _ in range(queue_pairs))
+            transfers = tuple(part for whole in phase.transfers for part in parts(whole))
+            return replace(phase, flows=flows, transfers=transfers)
+
+        return replace(self, phases=tuple(map(split, self.phases)))
 
 
 def _phase(flows: Sequence[PlannedFlow], layout: Layout, shrunk_by: float) -> Phase:
