@@ -18,8 +18,7 @@ import planning_cases as cases
 
 from aidc import schema
 from aidc.topology import node_of
-from aidc_te.compare import baselines
-from aidc_te.planning import Planner, diff, plan, without
+from aidc_te.planning import Planner, baselines, diff, plan, without
 from aidc_te.planning.demand import gather
 from aidc_te.routing import Routes
 from aidc_te.traffic import expand

@@ -5,18 +5,20 @@ import statistics
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from aidc import schema
 from aidc.formats import compact, load_job, load_jobs, load_topology
 from aidc.job import Flow, Job
-from aidc.prediction import Conditions, Prediction
+from aidc.prediction import Conditions, Paths, Prediction
 from aidc.topology import Topology
 from aidc_lab import Hosts, Lab
 from aidc_lab.experiments import balance, collectives
 from aidc_lab.experiments.iteration import Iteration
 from aidc_lab.experiments.result import INPUTS
 from aidc_lab.layout import Layout
-from aidc_sim.packet.settings import Settings
+from aidc_sim.packet.settings import Paths as SimulatedPaths
+from aidc_sim.packet.settings import Scheme, Settings
 from aidc_sim.packet.simulation import simulate
 from aidc_te.prediction import predict
 from aidc_te.traffic import expand, transformer
@@ -70,6 +72,70 @@ def simulated_seconds(topology: Topology, bare: Job) -> float:
         bare = Job(bare.name, flows=tuple(flows))
     result = simulate(topology, [expand(topology, bare)], Settings(scale=1))
     return max(flow.finish_seconds or math.inf for flow in result.flows)
+
+
+class Routed(NamedTuple):
+    """Flows under a routing, or beside a neighbour that sends for longer than they do."""
+
+    topology: Topology
+    job: Job
+    paths: Paths
+    beside: tuple[Job, ...] = ()
+
+    def predicted(self) -> float:
+        conditions = replace(AS_SIMULATED, paths=self.paths)
+        return predict(self.topology, self.job, conditions, self.beside).iteration_seconds
+
+    def simulated(self, seeds: int) -> float:
+        """The simulator cannot spray, so there each flow is halved over its two paths."""
+        settings, jobs = Settings(scale=1), [self.job, *self.beside]
+        if self.paths is not Paths.PLANNED:
+            settings = replace(settings, scheme=Scheme.FIRST_HOP)
+        if self.paths is Paths.ECMP:
+            settings = replace(settings, paths=SimulatedPaths.ECMP)
+        if self.paths is Paths.SPRAY:
+            jobs = [replace(each, queue_pairs=2, source_ports=(50000, 50001)) for each in jobs]
+        traffic, ends = [expand(self.topology, each) for each in jobs], []
+        for seed in range(seeds if self.paths is Paths.ECMP else 1):
+            flows = simulate(self.topology, traffic, replace(settings, seed=seed)).flows
+            ends.append(max(f.finish_seconds or math.inf for f in flows if f.job == self.job.name))
+        return statistics.fmean(ends)
+
+
+def routed_cases() -> dict[str, Routed]:
+    site = {"leaves": 2, "hosts_per_leaf": 4, "spines": 2, "gateways": 1}
+    wide = {"leaf_uplinks": {"capacity": "1.6Tbps"}, "spine_uplinks": {"capacity": "3.2Tbps"}}
+    long_links = [{"links": 2, "capacity": "400Gbps", "length": "10km"}]
+    two = fabric(
+        [{"name": n, **site, **wide} for n in "ab"], capacity="400Gbps", long_links=long_links
+    )
+    one = fabric([{"name": "a", **site}], capacity="400Gbps")
+
+    def flows(hosts: range, to: str, shift: int = 0, size: str = "40MB", **more: object) -> Job:
+        ends = [(f"a-h{n}:eth0", f"{to}-h{n + shift}:eth0") for n in hosts]
+        return job(flows=[{"src": a, "dst": b, "bytes": size} for a, b in ends], **more)
+
+    across, inside = flows(range(4), "b"), flows(range(4), "a", 4)
+    other = flows(range(4, 8), "b", size="120MB", name="other")
+    light = flows(range(4, 6), "b", size="240MB", name="other")
+    return {
+        "ECMP, 4 flows on 2 long links": Routed(two, across, Paths.ECMP),
+        "ECMP, 8 flows on 2 long links": Routed(two, flows(range(8), "b"), Paths.ECMP),
+        "ECMP, 4 queue pairs": Routed(two, replace(across, queue_pairs=4), Paths.ECMP),
+        "ECMP, 4 flows on 2 uplinks": Routed(one, inside, Paths.ECMP),
+        "sprayed, 3 flows on 2 long links": Routed(two, flows(range(3), "b"), Paths.SPRAY),
+        "sprayed, 3 flows on 2 uplinks": Routed(one, flows(range(3), "a", 4), Paths.SPRAY),
+        "planned, beside an equal job": Routed(two, across, Paths.PLANNED, (other,)),
+        "planned, beside a smaller job": Routed(two, across, Paths.PLANNED, (light,)),
+        "planned, beside a weightier job": Routed(
+            two,
+            across,
+            Paths.PLANNED,
+            (replace(flows(range(4, 8), "b", size="200MB", name="other"), weight=3),),
+        ),
+        "ECMP, beside an equal job": Routed(two, across, Paths.ECMP, (other,)),
+        "sprayed, beside an equal job": Routed(two, across, Paths.SPRAY, (other,)),
+    }
 
 
 def llama3(virtual_stages: int = 8) -> Prediction:

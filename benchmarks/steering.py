@@ -17,8 +17,8 @@ from aidc.formats import load_job, load_topology
 from aidc.formats.compact import Fabric, LongLinks, Site, Uplinks, expand
 from aidc.job import Flow, Job
 from aidc.topology import Driver, Role, Topology
-from aidc_te.compare import baselines, compare
-from aidc_te.planning import plan
+from aidc_te.compare import compare
+from aidc_te.planning import baselines, plan
 from aidc_te.planning.demand import gather
 from aidc_te.routing import Routes
 

@@ -14,6 +14,12 @@ if ! .venv/bin/pip show --quiet torch 2>/dev/null; then
     echo "Installing PyTorch into .venv/, to test the DDP hook"
     .venv/bin/pip install --quiet torch==2.13.0
 fi
+# It asks for Python 3.12. tests/support/megatron.py supplies the one name that 3.11 lacks.
+if ! .venv/bin/pip show --quiet megatron-core 2>/dev/null; then
+    echo "Installing megatron-core into .venv/, to judge the advised arguments"
+    .venv/bin/pip install --quiet --no-deps --ignore-requires-python megatron-core==0.19.2
+    .venv/bin/pip install --quiet einops==0.8.2
+fi
 
 if ! command -v grpcurl >/dev/null && [ ! -d .tools/grpcurl ] && command -v micromamba >/dev/null; then
     echo "Installing grpcurl from conda-forge into .tools/"

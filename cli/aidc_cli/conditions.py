@@ -26,6 +26,10 @@ InOneSite = Annotated[
 GpuMemory = Annotated[_Text, _flag("SIZE", "Default: 80GiB.")]
 GpuLink = Annotated[_Text, _flag("RATE", "From a GPU to others in its host. Default: 3.6Tbps.")]
 Window = Annotated[_Text, _flag("SIZE", "The most that a NIC pair has in flight. Default: enough.")]
+SendWindow = Annotated[_Text, _flag("SIZE", "The same for a pipeline's sends and all-to-all.")]
+Paths = Annotated[_Text, _flag("planned|ecmp|spray", "How flows are routed. Default: planned.")]
+QueuePairs = Annotated[_Text, _flag("N", "For each NIC pair. Default: each job's own.")]
+Seeds = Annotated[_Text, _flag("N", "For ECMP's hash. Default: 100; 20 for a large job or a size.")]
 Acknowledged = Annotated[
     bool, typer.Option("--acknowledged", help="A step waits for its last acknowledgement.")
 ]

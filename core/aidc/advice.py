@@ -28,8 +28,11 @@ class Launch:
     torchrun: tuple[str, ...] = ()
     """Each host adds ``--node-rank``: its line in the host file, counted from 0."""
     megatron: tuple[str, ...] = ()
+    """The flags of the layout alone."""
     environment: Mapping[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    megatron_arguments: tuple[str, ...] = ()
+    """The whole list: the job's own arguments, with those that conflict replaced."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,5 +44,5 @@ class Advice:
     launch: Launch
     changes: tuple[str, ...] = ()
     predicted_before: Prediction | None = None
-    """Like `predicted_after`, only where layouts were searched."""
+    """Like `predicted_after`, under the advised NCCL settings."""
     predicted_after: Prediction | None = None

@@ -4,7 +4,7 @@ Bad input raises InputError, and any other failure ControllerError with its `rea
 """
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Self, TypeVar, cast
 
 import grpc
@@ -243,24 +243,35 @@ class Client:
         return from_message(self.call(self._stub.Rebalance, request), Rebalanced)
 
     def advise(
-        self, job: Job, topology: Topology | None = None, search: Conditions | None = None
+        self,
+        job: Job,
+        topology: Topology | None = None,
+        search: Conditions | None = None,
+        *,
+        megatron_arguments: Sequence[str] = (),
     ) -> Advice:
         """How the job could send less between sites: on the live fabric, or on `topology`."""
         request = api.AdviseRequest(
             job=to_message(job, job_pb2.Job),
             topology=to_message(topology, topology_pb2.Topology) if topology else None,
             search=to_message(search, prediction_pb2.Conditions) if search else None,
+            megatron_arguments=megatron_arguments,
         )
         return from_message(self.call(self._stub.Advise, request).advice, Advice)
 
     def predict(
-        self, job: Job, topology: Topology | None = None, conditions: Conditions | None = None
+        self,
+        job: Job,
+        topology: Topology | None = None,
+        conditions: Conditions | None = None,
+        beside: Sequence[Job] = (),
     ) -> Prediction:
-        """The job's modelled iteration, alone on the live fabric or on `topology`."""
+        """The job's modelled iteration on the live fabric or on `topology`, beside only those."""
         request = api.PredictRequest(
             job=to_message(job, job_pb2.Job),
             topology=to_message(topology, topology_pb2.Topology) if topology else None,
             conditions=to_message(conditions or Conditions(), prediction_pb2.Conditions),
+            beside=[to_message(other, job_pb2.Job) for other in beside],
         )
         return from_message(self.call(self._stub.Predict, request).prediction, Prediction)
 

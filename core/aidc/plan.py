@@ -116,6 +116,8 @@ class Summary:
     unsteered_flows: int = 0
     """Those of the `unpinned_flows` that the switches' abilities leave to ECMP. The rest lack
     room for their rules."""
+    standing_load: float | None = None
+    """max_load without the jobs that send for a small part of their period, if there are any."""
 
 
 @dataclass(frozen=True, slots=True)

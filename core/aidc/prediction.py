@@ -1,11 +1,27 @@
 """What a job will take before it runs. Every figure is modelled."""
 
 from dataclasses import dataclass
+from enum import StrEnum
+from typing import Annotated
 
 from aidc.errors import InputError
-from aidc.fields import BitsPerSecond, Bytes, Count, Factor, Span
+from aidc.fields import BitsPerSecond, Bytes, Count, Factor, Parse, Span, whole_number
+from aidc.job import MAX_QUEUE_PAIRS
 
 MODELLED = "modelled"
+MAX_NEIGHBOURS = 16
+LITTLE_GAIN = 0.01
+"""Of an iteration. Where planning saves less, outputs say that it gains little."""
+
+
+class Paths(StrEnum):
+    """How flows find their way through the fabric."""
+
+    PLANNED = "planned"
+    ECMP = "ecmp"
+    """Each queue pair is hashed onto one path."""
+    SPRAY = "spray"
+    """Each switch spreads every flow's packets evenly, and reordering costs nothing."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +46,14 @@ class Conditions:
     """The requests that each decode host answers at once."""
     first_token_limit: Span | None = None
     token_limit: Span | None = None
+
+    paths: Paths = Paths.PLANNED
+    queue_pairs: Annotated[int, Parse(whole_number(1, MAX_QUEUE_PAIRS))] | None = None
+    """By default each job's own."""
+    seeds: Annotated[int, Parse(whole_number(1, 1000))] | None = None
+    """For ECMP's hash. By default 100, or 20 for a large job."""
+    send_window: Bytes | None = None
+    """The window of a pipeline's sends and of all-to-all; by default `window`."""
 
     def __post_init__(self) -> None:
         if self.measured_in_one_site and not self.measured_step:
@@ -85,6 +109,17 @@ class Serving:
 
 
 @dataclass(frozen=True, slots=True)
+class Neighbour:
+    """What another job does to the one that is predicted."""
+
+    job: str
+    active_share: float = 0.0
+    """Of the time, for which it sends on links that they share."""
+    iteration_seconds: float = 0.0
+    """Of the predicted job, during that time."""
+
+
+@dataclass(frozen=True, slots=True)
 class Prediction:
     """An iteration is its compute, its bubble and each phase's exposed communication."""
 
@@ -105,3 +140,17 @@ class Prediction:
     serving: Serving | None = None
     assumptions: tuple[str, ...] = ()
     basis: str = MODELLED
+    best_seconds: float | None = None
+    """With `worst_seconds`, the range over ECMP's seeds. The other figures are means."""
+    worst_seconds: float | None = None
+    planned_seconds: float | None = None
+    """The iteration on planned paths, if it was predicted on others."""
+    alone_seconds: float | None = None
+    """The iteration without its `neighbours`, if it has any."""
+    neighbours: tuple[Neighbour, ...] = ()
+
+
+def check_neighbours(count: int) -> None:
+    if count > MAX_NEIGHBOURS:
+        cause = f"{count:,} neighbours are more than the {MAX_NEIGHBOURS} that a prediction takes"
+        raise InputError.at("beside", cause=cause)

@@ -4,12 +4,18 @@ from aidc_te.prediction import predict
 from benchmarks import prediction_cases as cases
 
 SMALL = {name: (topology, job) for name, topology, job in cases.small_cases()}
+ROUTED = cases.routed_cases()
 
 
 @pytest.mark.parametrize("name", SMALL)
 def test_communication_is_within_a_tenth_of_the_packet_simulator(name):
     predicted = predict(*SMALL[name], cases.AS_SIMULATED).iteration_seconds
     assert predicted == pytest.approx(cases.simulated_seconds(*SMALL[name]), rel=0.10)
+
+
+@pytest.mark.parametrize("name", ROUTED)
+def test_so_it_is_under_any_routing_and_beside_a_neighbour(name):
+    assert ROUTED[name].predicted() == pytest.approx(ROUTED[name].simulated(seeds=30), rel=0.10)
 
 
 def test_llama3_on_8192_gpus_predicts_it_on_16384():

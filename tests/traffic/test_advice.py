@@ -113,15 +113,20 @@ def test_advice_is_never_slower_and_needs_no_further_advice(hosts, digits):
     topology = fabric(3, 1, 2, long_links=chain("ab", "bc"))
     advice = advise(topology, job(hosts=hosts, collectives=collective(size=10**digits)))
     assert advice.after.seconds <= advice.before.seconds * (1 + 1e-9)
+    before, after = advice.predicted_before, advice.predicted_after
+    assert after.iteration_seconds <= before.iteration_seconds * (1 + 1e-9)
     assert advice.after.site_crossings == 3
     again = advise(topology, advice.job)
     assert (again.before, again.changes) == (advice.after, ())
 
 
-@pytest.mark.parametrize(("delay", "buffer"), [("10us", None), ("5ms", 2**28), ("50ms", 2**30)])
+@pytest.mark.parametrize(("delay", "buffer"), [("10us", None), ("5ms", 2**28), ("50ms", 2**28)])
 def test_nccls_buffer_holds_the_bandwidth_delay_product(delay, buffer):
     topology = fabric(1, 1, long_links=[{"delay": delay}])
-    launch = advise(topology, everywhere(topology, collectives=collective(size=GB))).launch
+    launch = advise(
+        topology,
+        everywhere(topology, collectives=collective(size=(4 if delay == "50ms" else 1) * GB)),
+    ).launch
     assert launch.environment.get("NCCL_BUFFSIZE") == (buffer and str(buffer))
     assert any("times NCCL's channels" in note for note in launch.notes) == (delay == "50ms")
 
@@ -144,6 +149,6 @@ def test_the_command_returns_a_job_file_and_writes_what_makes_it_real(
     advice = aidc.json(*arguments, "--write", folder)
     assert load_job(write(advice["job"])) == load_job(folder / "job.yaml")
     assert (folder / "hostfile").read_text().split()[::2] == advice["job"]["hosts"]
-    assert "export NCCL_BUFFSIZE=268435456\n" in (folder / "nccl.env").read_text()
+    assert "export NCCL_BUFFSIZE=134217728\n" in (folder / "nccl.env").read_text()
     assert "--rdzv-backend=static --master-addr=a-h0" in aidc.text(*arguments)
     assert "job.yaml: it exists already" in aidc.refusal(*arguments, "--write", folder)

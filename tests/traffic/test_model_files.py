@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from aidc import megatron
 from aidc.errors import InputError
-from aidc.formats import load_job, megatron
+from aidc.formats import load_job
 from aidc.formats.jobs import open_job
 from aidc.models import PRESETS
 from tests.support.traffic_cases import refusal

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from aidc import schema
-from aidc.errors import AidcError, InputError, Problem
+from aidc.errors import InputError, Problem
 from aidc.units import DURATION, SIZE
 from aidc_cli import conditions as flags
 from aidc_cli.options import Format, JobFile, Output, TopologyFile, read_topology
@@ -20,7 +20,9 @@ app = typer.Typer()
 
 Folder = Annotated[
     Path | None,
-    typer.Option("--write", metavar="DIR", help="Write job.yaml, hostfile and nccl.env there."),
+    typer.Option(
+        "--write", metavar="DIR", help="Write job.yaml, hostfile, nccl.env and megatron.args there."
+    ),
 ]
 
 
@@ -48,11 +50,15 @@ def advise(
     from aidc.formats.jobs import open_job
     from aidc_te import advice as adviser
 
-    if not search and conditions != flags.read({}):
-        raise AidcError("the GPU, window and step flags apply to a search: add --search")
     topology, source = read_topology(topology_file), open_job(job_file)
     with source.document.located():
-        advice = adviser.advise(topology, source.job, conditions if search else None)
+        advice = adviser.advise(
+            topology,
+            source.job,
+            conditions if search else None,
+            conditions=conditions,
+            megatron_arguments=source.megatron_arguments,
+        )
     if folder:
         _write(advice, folder)
     if output is Format.JSON:
@@ -65,6 +71,16 @@ def _settings(launch: "Launch") -> list[str]:
     return [f"export {key}={shlex.quote(value)}" for key, value in launch.environment.items()]
 
 
+def _flags(launch: "Launch") -> list[str]:
+    """Megatron's arguments as a shell reads them, with a line for each flag."""
+    lines: list[list[str]] = []
+    for word in launch.megatron_arguments:
+        if word.startswith("--") or not lines:
+            lines.append([])
+        lines[-1].append(word)
+    return [shlex.join(line) for line in lines]
+
+
 def _write(advice: "Advice", folder: Path) -> None:
     from aidc.formats import to_yaml
 
@@ -74,6 +90,8 @@ def _write(advice: "Advice", folder: Path) -> None:
         "hostfile": advice.launch.host_file,
         "nccl.env": _settings(advice.launch),
     }
+    if advice.launch.megatron_arguments:
+        files["megatron.args"] = _flags(advice.launch)
     # The job that was given may be one of them.
     if taken := [name for name in files if (folder / name).exists()]:
         cause = "it exists already: remove it, or name another folder"
@@ -103,7 +121,8 @@ def _print_advice(advice: "Advice") -> None:
             fit = "fits" if found.memory.fits else "does not fit"
             print(
                 f"{name}: an iteration takes {DURATION.format(found.iteration_seconds)} (modelled),"
-                f" and {SIZE.format(found.memory.needed_bytes)} on a GPU {fit}."
+                f" an efficiency of {found.efficiency:.1%}, and"
+                f" {SIZE.format(found.memory.needed_bytes)} on a GPU {fit}."
             )
     launch = advice.launch
     hosts = list(launch.host_file)
@@ -113,8 +132,8 @@ def _print_advice(advice: "Advice") -> None:
     for title, lines in (
         ("Host file", hosts),
         ("On each host, NODE_RANK being its line from 0", [torchrun] if launch.torchrun else []),
-        ("Megatron-LM", launch.megatron),
-        ("NCCL", _settings(launch)),
+        ("Megatron-LM", _flags(launch)),
+        ("Environment", _settings(launch)),
         ("Notes", launch.notes),
         ("Assumptions", advice.predicted_after.assumptions if advice.predicted_after else ()),
     ):

@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Annotated, cast
 import typer
 
 from aidc.errors import AidcError
+from aidc.units import DURATION
 from aidc_cli.commands.plan import TimeLimit, refuse_what_is_unmet
 from aidc_cli.options import Format, JobFiles, Output, TopologyFile, read_jobs, read_topology
 from aidc_cli.output import check_targets, print_json, print_table, progress, write_file
+from aidc_cli.printing.plans import planning_gain
 
 if TYPE_CHECKING:
     from aidc_te.compare import PathChooser
@@ -34,6 +36,7 @@ def compare(
 
     Example: aidc compare examples/two-sites.yaml examples/train.yaml --plot loads.png
     """
+    from aidc.prediction import Conditions
     from aidc_te.compare import compare as run
     from aidc_te.compare import export
 
@@ -43,25 +46,37 @@ def compare(
     own = {name: _load_planner(name) for name in planner or ()}
     with progress() as report:
         made, results = run(
-            topology, traffic, seeds=seeds, planners=own, time_limit=time_limit, progress=report
+            topology,
+            traffic,
+            seeds=seeds,
+            planners=own,
+            time_limit=time_limit,
+            progress=report,
+            conditions=Conditions(),
         )
     bound = made.summary.lower_bound
     if output is Format.JSON:
         print_json({"basis": "modelled", "seeds": seeds, "lower_bound": bound, "schemes": results})
     else:
         print_table(
-            ["scheme", "max load", "best", "worst", "links over 1", "seconds"],
+            ["scheme", "max load", "best", "worst", "links over 1", "iteration", "seconds"],
             (
                 [
                     r.scheme,
                     *(f"{load:.3f}" for load in (r.max_load, r.best_max_load, r.worst_max_load)),
                     f"{r.overloaded_links:.1f}",
+                    DURATION.format(r.iteration_seconds) if r.iteration_seconds else "-",
                     f"{r.seconds:.3f}",
                 ]
                 for r in results
             ),
         )
         print(f"\nModelled loads; ECMP over {seeds} seeds. The plan's lower bound is {bound:.4g}.")
+        if len(sources) > 1:
+            print(f"The iteration is that of {sources[0].job.name}, beside the other jobs.")
+        planned, hashed = (result.iteration_seconds for result in results[:2])
+        if planned and hashed:
+            print(planning_gain(planned, hashed, "ECMP with 1 queue pair"))
     if csv:
         write_file(csv, export.to_csv(results))
     if plot:

@@ -19,6 +19,7 @@ from aidc_cli.output import (
     print_table,
     write_file,
 )
+from aidc_cli.printing.plans import planning_gain
 
 if TYPE_CHECKING:
     from aidc.prediction import Memory, Prediction, Serving
@@ -44,11 +45,18 @@ def predict(
         ),
     ] = None,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Plot the sweep.")] = None,
+    paths: flags.Paths = None,
+    queue_pairs: flags.QueuePairs = None,
+    seeds: flags.Seeds = None,
+    beside: Annotated[
+        list[Path] | None, typer.Option(metavar="JOB", help="A file of jobs that share the fabric.")
+    ] = None,
     measured_step: flags.MeasuredStep = None,
     measured_in_one_site: flags.InOneSite = False,
     gpu_memory: flags.GpuMemory = None,
     gpu_link: flags.GpuLink = None,
     window: flags.Window = None,
+    send_window: flags.SendWindow = None,
     acknowledged: flags.Acknowledged = False,
     prefill_tflops: flags.PrefillTflops = None,
     memory_bandwidth: flags.MemoryBandwidth = None,
@@ -62,22 +70,30 @@ def predict(
     Example: aidc predict examples/two-sites.yaml examples/train.yaml --sweep distance
     """
     conditions = flags.read(locals())
-    from aidc.formats.jobs import open_job
+    from aidc.formats.jobs import load_jobs, open_job
     from aidc_te import prediction
     from aidc_te.prediction import sweep as sweeps
+    from aidc_te.traffic import expand
 
     if plot and not sweep:
         raise AidcError("--plot draws a sweep: add --sweep distance, bandwidth or gpus")
-    check_targets(plot, None, [topology_file, job_file])
+    check_targets(plot, None, [topology_file, job_file, *(beside or ())])
     axis, values = _read_sweep(sweep) if sweep else (None, [])
     topology, source = read_topology(topology_file), open_job(job_file)
+    others = load_jobs(*(beside or ()))
+    for other in others:
+        with other.document.located():
+            expand(topology, other.job)
+    neighbours = [other.job for other in others]
     if not axis:
         with source.document.located():
-            found = prediction.predict(topology, source.job, conditions)
+            found = prediction.predict(topology, source.job, conditions, neighbours)
         print_json(found) if output is Format.JSON else _print_prediction(found)
         return
     with source.document.located():
-        swept = sweeps.sweep(topology, source.job, conditions, sweeps.Axis(axis), values)
+        swept = sweeps.sweep(
+            topology, source.job, conditions, sweeps.Axis(axis), values, neighbours
+        )
     if plot:
         write_file(plot, sweeps.to_plot(swept, plot.suffix[1:].lower()))
         note(f"wrote {plot}")
@@ -106,12 +122,33 @@ def _print_prediction(found: "Prediction") -> None:
         [[name, time(seconds), time(seconds)] for name, seconds in rest if seconds]
         + [[p.phase, time(p.seconds), time(p.exposed_seconds)] for p in found.phases],
     )
+    _print_routing(found)
     if found.memory:
         print(f"\nA GPU does {found.overall_tflops:.4g} TFLOP/s over the whole iteration.")
         _print_memory(found.memory)
     if found.serving:
         _print_serving(found.serving)
     print_assumptions(found.assumptions)
+
+
+def _print_routing(found: "Prediction") -> None:
+    time = DURATION.format
+    if found.best_seconds and found.worst_seconds:
+        print(
+            f"\nOver the seeds, it takes {time(found.best_seconds)} to {time(found.worst_seconds)}."
+        )
+    if found.planned_seconds:
+        print(f"\n{planning_gain(found.planned_seconds, found.iteration_seconds, 'these paths')}")
+    if found.alone_seconds is not None:
+        print(f"\nAlone, it takes {time(found.alone_seconds)}.")
+    for other in found.neighbours:
+        if other.active_share:
+            print(
+                f"For {other.active_share:.2%} of the time {other.job} sends, and an iteration"
+                f" then takes {time(other.iteration_seconds)}."
+            )
+        else:
+            print(f"{other.job} does not slow it.")
 
 
 def _print_memory(memory: "Memory") -> None:

@@ -8,7 +8,7 @@ from aidc.errors import AidcError
 from aidc.units import RATE
 from aidc_cli import conditions as flags
 from aidc_cli.options import Format, JobFile, Output, TopologyFile, read_topology
-from aidc_cli.output import print_assumptions, print_json
+from aidc_cli.output import print_assumptions, print_json, print_table
 
 app = typer.Typer()
 
@@ -20,14 +20,18 @@ def size(
     efficiency: Annotated[
         float, typer.Option(help="The target, against one ideal site: above 0, up to 1.")
     ] = 0.95,
+    paths: flags.Paths = None,
+    queue_pairs: flags.QueuePairs = None,
+    seeds: flags.Seeds = None,
     measured_step: flags.MeasuredStep = None,
     measured_in_one_site: flags.InOneSite = False,
     gpu_link: flags.GpuLink = None,
     window: flags.Window = None,
+    send_window: flags.SendWindow = None,
     acknowledged: flags.Acknowledged = False,
     output: Output = Format.TEXT,
 ) -> None:
-    """Find the least long-haul capacity for a target efficiency, also after any one failure.
+    """Find the fewest long links for a target efficiency, also after any one failure.
 
     Example: aidc size examples/two-sites.yaml examples/train.yaml --efficiency 0.95
     """
@@ -51,4 +55,17 @@ def size(
             print(f"  {name}: {RATE.format(need.capacity_bps)}{worst}")
         else:
             print(f"  {name}: out of reach, since {need.reason}")
+    print()
+    print_table(
+        ["between", "each link", "present", "needed", "with one failure"],
+        (
+            [
+                " and ".join(pair.between),
+                RATE.format(pair.link_bps),
+                pair.present_links,
+                *("-" if n is None else n for n in (pair.links, pair.links_with_one_failure)),
+            ]
+            for pair in found.site_pairs
+        ),
+    )
     print_assumptions(found.assumptions)

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from aidc import schema
-from aidc.units import RATE
+from aidc.units import DURATION, RATE
 from aidc_cli.options import Format
 from aidc_cli.output import print_json, print_table
 
@@ -77,6 +77,8 @@ def _print_summary(plan: "Plan") -> None:
     )
     if summary.cut and summary.lower_bound > 1:
         print(f"Unavoidable: {summary.cut.description}.")
+    if summary.standing_load is not None:
+        print(f"Without the jobs that seldom send, max_load is {summary.standing_load:.4g}.")
     if summary.gap and summary.tiers:
         worst = max(summary.tiers, key=lambda tier: tier.max_load)
         excess = summary.max_load - summary.lower_bound
@@ -130,3 +132,16 @@ def print_diff(made: "Plan", changes: "Diff", output: Format) -> None:
     if made.flows:
         print()
         _print_summary(made)
+
+
+def planning_gain(planned: float, other: float, name: str) -> str:
+    """What planned paths do to an iteration that takes `other` seconds under `name`."""
+    from aidc.prediction import LITTLE_GAIN
+
+    gain, times = (
+        1 - planned / other,
+        f"{DURATION.format(planned)} against {DURATION.format(other)}",
+    )
+    if gain < LITTLE_GAIN:
+        return f"Planning gains {'little' if gain > 0 else 'nothing'} over {name}: {times}."
+    return f"Planning shortens an iteration by {gain:.1%} from {name}: {times}."

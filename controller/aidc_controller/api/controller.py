@@ -11,7 +11,7 @@ import grpc
 
 from aidc.errors import InputError
 from aidc.job import Job
-from aidc.prediction import Conditions
+from aidc.prediction import Conditions, check_neighbours
 from aidc.topology import Topology
 from aidc.v1 import advice_pb2, controller_pb2_grpc, job_pb2, plan_pb2, prediction_pb2, topology_pb2
 from aidc.v1 import controller_pb2 as api
@@ -185,15 +185,22 @@ class ControllerService:
         spec = await _spec(request.job, is_live=not request.HasField("topology"))
         search = from_message(request.search, Conditions) if request.HasField("search") else None
         state = subject(await topology_of(request), self._writer.state)
-        advice = await self._queue.ask(caller().name, questions.advise, state, spec, search)
+        words = tuple(request.megatron_arguments)
+        advice = await self._queue.ask(caller().name, questions.advise, state, spec, search, words)
         return api.AdviseResponse(advice=advice_pb2.Advice.FromString(advice))
 
     @unary
     async def Predict(self, request: api.PredictRequest) -> api.PredictResponse:
         spec = await _spec(request.job, is_live=not request.HasField("topology"))
         conditions = from_message(request.conditions, Conditions)
+        check_neighbours(len(request.beside))
+        beside = [
+            await _spec(job, is_live=not request.HasField("topology")) for job in request.beside
+        ]
         state = subject(await topology_of(request), self._writer.state)
-        found = await self._queue.ask(caller().name, questions.predict, state, spec, conditions)
+        found = await self._queue.ask(
+            caller().name, questions.predict, state, spec, conditions, beside
+        )
         return api.PredictResponse(prediction=prediction_pb2.Prediction.FromString(found))
 
     @unary

@@ -45,14 +45,17 @@ def try_jobs(state: State, specs: Sequence[bytes]) -> bytes:
     return pack(_plan(fabric, traffic, previous), plan_pb2.Plan)
 
 
-def advise(state: State, spec: bytes, search: Conditions | None) -> bytes:
+def advise(state: State, spec: bytes, search: Conditions | None, words: Sequence[str]) -> bytes:
     """Return the Advice message for a job."""
-    return pack(advice.advise(LiveFabric.of(state).live, _job(spec), search), advice_pb2.Advice)
+    found = advice.advise(LiveFabric.of(state).live, _job(spec), search, megatron_arguments=words)
+    return pack(found, advice_pb2.Advice)
 
 
-def predict(state: State, spec: bytes, conditions: Conditions) -> bytes:
+def predict(state: State, spec: bytes, conditions: Conditions, beside: Sequence[bytes]) -> bytes:
     """Return the Prediction message for a job."""
-    found = prediction.predict(LiveFabric.of(state).live, _job(spec), conditions)
+    found = prediction.predict(
+        LiveFabric.of(state).live, _job(spec), conditions, [*map(_job, beside)]
+    )
     return pack(found, prediction_pb2.Prediction)
 
 

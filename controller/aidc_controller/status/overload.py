@@ -26,7 +26,7 @@ class _Outage(NamedTuple):
 
 def overload(summary: Summary) -> Iterator[Trouble]:
     """The overload of a plan, if it has one, at a link that is to blame for it."""
-    if not summary.tiers or round(summary.max_load, 2) <= 1:
+    if not summary.tiers or _fits(summary):
         return
     busiest = max(summary.tiers, key=lambda tier: tier.max_load).busiest
     said = f"jobs want {summary.max_load:.2f} times its capacity (modelled); "
@@ -44,7 +44,7 @@ def overload(summary: Summary) -> Iterator[Trouble]:
 def live_overload(revision: Revision) -> Iterator[Trouble]:
     """The same, but a drain or a failure is blamed if the jobs would fit without it."""
     summary = revision.summary
-    cut = summary.cut if round(summary.lower_bound, 2) > 1 else None
+    cut = summary.cut if round(summary.lower_bound, 2) > 1 and not _fits(summary) else None
     missing = _missing_capacity(revision, cut) if cut else {}
     if not cut or not missing or cut.demand_bps > cut.capacity_bps + sum(missing.values()):
         yield from overload(summary)
@@ -56,6 +56,12 @@ def live_overload(revision: Revision) -> Iterator[Trouble]:
     said = f"while {' and '.join(names)}, {cut.description} (modelled)"
     jobs = tuple(sorted(set[str]().union(*(jobs_at(revision, port) for port in cut.ports))))
     yield Trouble(Severity.WARNING, "capacity_reduced", outages[0].subject, said, jobs=jobs)
+
+
+def _fits(summary: Summary) -> bool:
+    """A job that sends only now and then slows the others for a moment, which is no fault."""
+    standing = summary.max_load if summary.standing_load is None else summary.standing_load
+    return round(standing, 2) <= 1
 
 
 def _missing_capacity(revision: Revision, cut: Cut) -> dict[_Outage, float]:

@@ -7,13 +7,14 @@ job holds no path and a controller never opens one for a client.
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from aidc import fields, schema
+from aidc import fields, megatron, schema
 from aidc.errors import InputError, Problem
 from aidc.fields import listed
-from aidc.formats import huggingface, megatron, nccl
+from aidc.formats import huggingface, nccl
 from aidc.formats.document import Document, parse
 from aidc.formats.text import read_text
 from aidc.job import Job
@@ -31,6 +32,8 @@ class JobSource:
     document: Document
     notes: tuple[str, ...] = ()
     """What the files that it names hold, but the job does not."""
+    megatron_arguments: tuple[str, ...] = ()
+    """Those that its `model` stands for, word by word."""
 
 
 def load_jobs(*paths: str | Path, hosts: Sequence[str] = ()) -> list[JobSource]:
@@ -61,7 +64,7 @@ def load_job(path: str | Path) -> Job:
 
 
 def _read_job(document: Document, folder: Path, hosts: Sequence[str]) -> JobSource:
-    data, notes = document.data, []
+    data, notes, words = document.data, list[str](), list[str]()
     if isinstance(data, dict):
         data = dict(data)
         if _key(data, "name") not in data and _TOPOLOGY_KEYS & set(map(schema.spelling, data)):
@@ -70,8 +73,11 @@ def _read_job(document: Document, folder: Path, hosts: Sequence[str]) -> JobSour
         if hosts and not data.get(key := _key(data, "hosts")):
             data[key] = list(listed(hosts))
         with document.located():
-            notes = [*_resolve_model(data, folder), *_resolve_logs(data, folder)]
-    return JobSource(replace(document, data=data).read(Job), document, tuple(notes))
+            if arguments := _resolve_model(data, folder):
+                notes += megatron.notes(arguments)
+                words += chain.from_iterable(arguments.words.values())
+            notes += _resolve_logs(data, folder)
+    return JobSource(replace(document, data=data).read(Job), document, tuple(notes), tuple(words))
 
 
 def _key(data: dict[str, Any], name: str) -> str:
@@ -79,22 +85,22 @@ def _key(data: dict[str, Any], name: str) -> str:
     return next((key for key in data if schema.spelling(key) == name), name)
 
 
-def _resolve_model(data: dict[str, Any], folder: Path) -> list[str]:
+def _resolve_model(data: dict[str, Any], folder: Path) -> megatron.Arguments | None:
     """Put what `model` stands for in its place, beneath what the job says itself."""
     key = _key(data, "model")
     if (source := _model_text(data.get(key), folder)) is None:
-        return []
+        return None
     del data[key]
     text, file = source
     if file and (file.endswith(".json") or text.lstrip().startswith("{")):
         _fill_in(data, "shape", schema.plain(huggingface.read_config(parse(text, file)[0])))
-        return []
+        return None
     arguments = megatron.parse_arguments(text, file)
     _fill_in(data, "shape", megatron.shape(arguments))
     if not any(_key(data, kind) in data for kind in ("storage", "inference")):
         _fill_in(data, "parallelism", megatron.parallelism(arguments))
         _fill_in(data, "training", megatron.training(arguments))
-    return list(megatron.notes(arguments))
+    return arguments
 
 
 def _model_text(model: object, folder: Path) -> tuple[str, str | None] | None:

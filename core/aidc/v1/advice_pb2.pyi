@@ -49,7 +49,7 @@ class Advice(_message.Message):
 
     @_builtins.property
     def predicted_before(self) -> _prediction_pb2.Prediction:
-        """The whole iteration, as given and as advised. Only where layouts were searched."""
+        """The whole iteration, as given and as advised. Both under the advised NCCL settings."""
 
     @_builtins.property
     def predicted_after(self) -> _prediction_pb2.Prediction: ...
@@ -135,6 +135,7 @@ class Launch(_message.Message):
     MEGATRON_FIELD_NUMBER: _builtins.int
     ENVIRONMENT_FIELD_NUMBER: _builtins.int
     NOTES_FIELD_NUMBER: _builtins.int
+    MEGATRON_ARGUMENTS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def host_file(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Its lines, as Open MPI and DeepSpeed read them."""
@@ -145,7 +146,7 @@ class Launch(_message.Message):
 
     @_builtins.property
     def megatron(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Megatron-LM's arguments."""
+        """Megatron-LM's flags for the layout alone."""
 
     @_builtins.property
     def environment(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
@@ -155,6 +156,10 @@ class Launch(_message.Message):
     def notes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """What arguments and settings cannot do."""
 
+    @_builtins.property
+    def megatron_arguments(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Megatron-LM's whole list: the job's own arguments, with those that conflict replaced."""
+
     def __init__(
         self,
         *,
@@ -163,10 +168,11 @@ class Launch(_message.Message):
         megatron: _abc.Iterable[_builtins.str] | None = ...,
         environment: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         notes: _abc.Iterable[_builtins.str] | None = ...,
+        megatron_arguments: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["environment", b"environment", "host_file", b"host_file", "megatron", b"megatron", "notes", b"notes", "torchrun", b"torchrun"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["environment", b"environment", "host_file", b"host_file", "megatron", b"megatron", "megatron_arguments", b"megatron_arguments", "notes", b"notes", "torchrun", b"torchrun"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

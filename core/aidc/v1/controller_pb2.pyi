@@ -833,6 +833,7 @@ class AdviseRequest(_message.Message):
     JOB_FIELD_NUMBER: _builtins.int
     TOPOLOGY_FIELD_NUMBER: _builtins.int
     SEARCH_FIELD_NUMBER: _builtins.int
+    MEGATRON_ARGUMENTS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def job(self) -> _job_pb2.Job: ...
     @_builtins.property
@@ -843,16 +844,21 @@ class AdviseRequest(_message.Message):
     def search(self) -> _prediction_pb2.Conditions:
         """If set, a training job's degrees and micro-batch are searched too, under these conditions."""
 
+    @_builtins.property
+    def megatron_arguments(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The job's own Megatron-LM arguments, word by word, to be merged with the advised ones."""
+
     def __init__(
         self,
         *,
         job: _job_pb2.Job | None = ...,
         topology: _topology_pb2.Topology | None = ...,
         search: _prediction_pb2.Conditions | None = ...,
+        megatron_arguments: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "search", b"search", "topology", b"topology"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "search", b"search", "topology", b"topology"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "megatron_arguments", b"megatron_arguments", "search", b"search", "topology", b"topology"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -885,6 +891,7 @@ class PredictRequest(_message.Message):
     JOB_FIELD_NUMBER: _builtins.int
     TOPOLOGY_FIELD_NUMBER: _builtins.int
     CONDITIONS_FIELD_NUMBER: _builtins.int
+    BESIDE_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def job(self) -> _job_pb2.Job: ...
     @_builtins.property
@@ -893,16 +900,21 @@ class PredictRequest(_message.Message):
 
     @_builtins.property
     def conditions(self) -> _prediction_pb2.Conditions: ...
+    @_builtins.property
+    def beside(self) -> _containers.RepeatedCompositeFieldContainer[_job_pb2.Job]:
+        """The jobs that share the fabric with it, at most 16. Default: it is alone."""
+
     def __init__(
         self,
         *,
         job: _job_pb2.Job | None = ...,
         topology: _topology_pb2.Topology | None = ...,
         conditions: _prediction_pb2.Conditions | None = ...,
+        beside: _abc.Iterable[_job_pb2.Job] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["conditions", b"conditions", "job", b"job", "topology", b"topology"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["conditions", b"conditions", "job", b"job", "topology", b"topology"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["beside", b"beside", "conditions", b"conditions", "job", b"job", "topology", b"topology"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

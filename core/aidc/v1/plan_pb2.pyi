@@ -301,6 +301,7 @@ class Summary(_message.Message):
     TIERS_FIELD_NUMBER: _builtins.int
     GAP_FIELD_NUMBER: _builtins.int
     UNSTEERED_FLOWS_FIELD_NUMBER: _builtins.int
+    STANDING_LOAD_FIELD_NUMBER: _builtins.int
     max_load: _builtins.float
     lower_bound: _builtins.float
     """Proven: no choice of legal paths has a lower max_load."""
@@ -318,6 +319,8 @@ class Summary(_message.Message):
     """Those of the `unpinned_flows` that the switches' abilities leave to ECMP. The rest lack room
     for their rules.
     """
+    standing_load: _builtins.float
+    """max_load without the jobs that send for a small part of their period, if there are any."""
     @_builtins.property
     def cut(self) -> Global___Cut:
         """The cut behind `lower_bound`."""
@@ -337,11 +340,14 @@ class Summary(_message.Message):
         tiers: _abc.Iterable[Global___TierLoad] | None = ...,
         gap: _builtins.float = ...,
         unsteered_flows: _builtins.int = ...,
+        standing_load: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["cut", b"cut"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_standing_load", b"_standing_load", "cut", b"cut", "standing_load", b"standing_load"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["conflict_free", b"conflict_free", "cut", b"cut", "gap", b"gap", "lower_bound", b"lower_bound", "max_load", b"max_load", "max_load_until_bound", b"max_load_until_bound", "optimal", b"optimal", "tiers", b"tiers", "unpinned_flows", b"unpinned_flows", "unsteered_flows", b"unsteered_flows"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_standing_load", b"_standing_load", "conflict_free", b"conflict_free", "cut", b"cut", "gap", b"gap", "lower_bound", b"lower_bound", "max_load", b"max_load", "max_load_until_bound", b"max_load_until_bound", "optimal", b"optimal", "standing_load", b"standing_load", "tiers", b"tiers", "unpinned_flows", b"unpinned_flows", "unsteered_flows", b"unsteered_flows"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__standing_load: _TypeAlias = _typing.Literal["standing_load"]  # noqa: Y015
+    _WhichOneofArgType__standing_load: _TypeAlias = _typing.Literal["_standing_load", b"_standing_load"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__standing_load) -> _WhichOneofReturnType__standing_load | None: ...
 
 Global___Summary: _TypeAlias = Summary  # noqa: Y015

@@ -7,6 +7,7 @@ from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -17,6 +18,30 @@ else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
 DESCRIPTOR: _descriptor.FileDescriptor
+
+class _Paths:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _PathsEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Paths.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    PATHS_UNSPECIFIED: _Paths.ValueType  # 0
+    PATHS_PLANNED: _Paths.ValueType  # 1
+    PATHS_ECMP: _Paths.ValueType  # 2
+    """Each queue pair is hashed onto one path."""
+    PATHS_SPRAY: _Paths.ValueType  # 3
+    """Each switch spreads every flow's packets evenly, and reordering costs nothing."""
+
+class Paths(_Paths, metaclass=_PathsEnumTypeWrapper):
+    """How flows find their way through the fabric."""
+
+PATHS_UNSPECIFIED: Paths.ValueType  # 0
+PATHS_PLANNED: Paths.ValueType  # 1
+PATHS_ECMP: Paths.ValueType  # 2
+"""Each queue pair is hashed onto one path."""
+PATHS_SPRAY: Paths.ValueType  # 3
+"""Each switch spreads every flow's packets evenly, and reordering costs nothing."""
+Global___Paths: _TypeAlias = Paths  # noqa: Y015
 
 @_typing.final
 class Conditions(_message.Message):
@@ -35,6 +60,10 @@ class Conditions(_message.Message):
     FIRST_TOKEN_LIMIT_SECONDS_FIELD_NUMBER: _builtins.int
     TOKEN_LIMIT_SECONDS_FIELD_NUMBER: _builtins.int
     ACKNOWLEDGED_FIELD_NUMBER: _builtins.int
+    PATHS_FIELD_NUMBER: _builtins.int
+    QUEUE_PAIRS_FIELD_NUMBER: _builtins.int
+    SEEDS_FIELD_NUMBER: _builtins.int
+    SEND_WINDOW_BYTES_FIELD_NUMBER: _builtins.int
     gpu_memory_bytes: _builtins.int
     """Default: 80 GiB."""
     gpu_link_bps: _builtins.float
@@ -57,6 +86,14 @@ class Conditions(_message.Message):
     """The longest time for each further token that will do."""
     acknowledged: _builtins.bool
     """Whether a step ends when its last acknowledgement is back, or when its last byte arrives."""
+    paths: Global___Paths.ValueType
+    """Default: planned."""
+    queue_pairs: _builtins.int
+    """Default: each job's own."""
+    seeds: _builtins.int
+    """For ECMP's hash. Default: 100, or 20 for a large job."""
+    send_window_bytes: _builtins.int
+    """The window of a pipeline's sends and of all-to-all. Default: window_bytes."""
     def __init__(
         self,
         *,
@@ -71,10 +108,14 @@ class Conditions(_message.Message):
         first_token_limit_seconds: _builtins.float | None = ...,
         token_limit_seconds: _builtins.float | None = ...,
         acknowledged: _builtins.bool = ...,
+        paths: Global___Paths.ValueType = ...,
+        queue_pairs: _builtins.int | None = ...,
+        seeds: _builtins.int | None = ...,
+        send_window_bytes: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_decode_batch", b"_decode_batch", "_first_token_limit_seconds", b"_first_token_limit_seconds", "_gpu_link_bps", b"_gpu_link_bps", "_gpu_memory_bytes", b"_gpu_memory_bytes", "_measured_step_seconds", b"_measured_step_seconds", "_memory_bandwidth_bps", b"_memory_bandwidth_bps", "_prefill_tflops", b"_prefill_tflops", "_token_limit_seconds", b"_token_limit_seconds", "_window_bytes", b"_window_bytes", "decode_batch", b"decode_batch", "first_token_limit_seconds", b"first_token_limit_seconds", "gpu_link_bps", b"gpu_link_bps", "gpu_memory_bytes", b"gpu_memory_bytes", "measured_step_seconds", b"measured_step_seconds", "memory_bandwidth_bps", b"memory_bandwidth_bps", "prefill_tflops", b"prefill_tflops", "token_limit_seconds", b"token_limit_seconds", "window_bytes", b"window_bytes"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_decode_batch", b"_decode_batch", "_first_token_limit_seconds", b"_first_token_limit_seconds", "_gpu_link_bps", b"_gpu_link_bps", "_gpu_memory_bytes", b"_gpu_memory_bytes", "_measured_step_seconds", b"_measured_step_seconds", "_memory_bandwidth_bps", b"_memory_bandwidth_bps", "_prefill_tflops", b"_prefill_tflops", "_queue_pairs", b"_queue_pairs", "_seeds", b"_seeds", "_send_window_bytes", b"_send_window_bytes", "_token_limit_seconds", b"_token_limit_seconds", "_window_bytes", b"_window_bytes", "decode_batch", b"decode_batch", "first_token_limit_seconds", b"first_token_limit_seconds", "gpu_link_bps", b"gpu_link_bps", "gpu_memory_bytes", b"gpu_memory_bytes", "measured_step_seconds", b"measured_step_seconds", "memory_bandwidth_bps", b"memory_bandwidth_bps", "prefill_tflops", b"prefill_tflops", "queue_pairs", b"queue_pairs", "seeds", b"seeds", "send_window_bytes", b"send_window_bytes", "token_limit_seconds", b"token_limit_seconds", "window_bytes", b"window_bytes"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_decode_batch", b"_decode_batch", "_first_token_limit_seconds", b"_first_token_limit_seconds", "_gpu_link_bps", b"_gpu_link_bps", "_gpu_memory_bytes", b"_gpu_memory_bytes", "_measured_step_seconds", b"_measured_step_seconds", "_memory_bandwidth_bps", b"_memory_bandwidth_bps", "_prefill_tflops", b"_prefill_tflops", "_token_limit_seconds", b"_token_limit_seconds", "_window_bytes", b"_window_bytes", "acknowledged", b"acknowledged", "decode_batch", b"decode_batch", "first_token_limit_seconds", b"first_token_limit_seconds", "gpu_link_bps", b"gpu_link_bps", "gpu_memory_bytes", b"gpu_memory_bytes", "measured_in_one_site", b"measured_in_one_site", "measured_step_seconds", b"measured_step_seconds", "memory_bandwidth_bps", b"memory_bandwidth_bps", "prefill_tflops", b"prefill_tflops", "token_limit_seconds", b"token_limit_seconds", "window_bytes", b"window_bytes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_decode_batch", b"_decode_batch", "_first_token_limit_seconds", b"_first_token_limit_seconds", "_gpu_link_bps", b"_gpu_link_bps", "_gpu_memory_bytes", b"_gpu_memory_bytes", "_measured_step_seconds", b"_measured_step_seconds", "_memory_bandwidth_bps", b"_memory_bandwidth_bps", "_prefill_tflops", b"_prefill_tflops", "_queue_pairs", b"_queue_pairs", "_seeds", b"_seeds", "_send_window_bytes", b"_send_window_bytes", "_token_limit_seconds", b"_token_limit_seconds", "_window_bytes", b"_window_bytes", "acknowledged", b"acknowledged", "decode_batch", b"decode_batch", "first_token_limit_seconds", b"first_token_limit_seconds", "gpu_link_bps", b"gpu_link_bps", "gpu_memory_bytes", b"gpu_memory_bytes", "measured_in_one_site", b"measured_in_one_site", "measured_step_seconds", b"measured_step_seconds", "memory_bandwidth_bps", b"memory_bandwidth_bps", "paths", b"paths", "prefill_tflops", b"prefill_tflops", "queue_pairs", b"queue_pairs", "seeds", b"seeds", "send_window_bytes", b"send_window_bytes", "token_limit_seconds", b"token_limit_seconds", "window_bytes", b"window_bytes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__decode_batch: _TypeAlias = _typing.Literal["decode_batch"]  # noqa: Y015
     _WhichOneofArgType__decode_batch: _TypeAlias = _typing.Literal["_decode_batch", b"_decode_batch"]  # noqa: Y015
@@ -90,6 +131,12 @@ class Conditions(_message.Message):
     _WhichOneofArgType__memory_bandwidth_bps: _TypeAlias = _typing.Literal["_memory_bandwidth_bps", b"_memory_bandwidth_bps"]  # noqa: Y015
     _WhichOneofReturnType__prefill_tflops: _TypeAlias = _typing.Literal["prefill_tflops"]  # noqa: Y015
     _WhichOneofArgType__prefill_tflops: _TypeAlias = _typing.Literal["_prefill_tflops", b"_prefill_tflops"]  # noqa: Y015
+    _WhichOneofReturnType__queue_pairs: _TypeAlias = _typing.Literal["queue_pairs"]  # noqa: Y015
+    _WhichOneofArgType__queue_pairs: _TypeAlias = _typing.Literal["_queue_pairs", b"_queue_pairs"]  # noqa: Y015
+    _WhichOneofReturnType__seeds: _TypeAlias = _typing.Literal["seeds"]  # noqa: Y015
+    _WhichOneofArgType__seeds: _TypeAlias = _typing.Literal["_seeds", b"_seeds"]  # noqa: Y015
+    _WhichOneofReturnType__send_window_bytes: _TypeAlias = _typing.Literal["send_window_bytes"]  # noqa: Y015
+    _WhichOneofArgType__send_window_bytes: _TypeAlias = _typing.Literal["_send_window_bytes", b"_send_window_bytes"]  # noqa: Y015
     _WhichOneofReturnType__token_limit_seconds: _TypeAlias = _typing.Literal["token_limit_seconds"]  # noqa: Y015
     _WhichOneofArgType__token_limit_seconds: _TypeAlias = _typing.Literal["_token_limit_seconds", b"_token_limit_seconds"]  # noqa: Y015
     _WhichOneofReturnType__window_bytes: _TypeAlias = _typing.Literal["window_bytes"]  # noqa: Y015
@@ -108,6 +155,12 @@ class Conditions(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__memory_bandwidth_bps) -> _WhichOneofReturnType__memory_bandwidth_bps | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__prefill_tflops) -> _WhichOneofReturnType__prefill_tflops | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__queue_pairs) -> _WhichOneofReturnType__queue_pairs | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__seeds) -> _WhichOneofReturnType__seeds | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__send_window_bytes) -> _WhichOneofReturnType__send_window_bytes | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__token_limit_seconds) -> _WhichOneofReturnType__token_limit_seconds | None: ...
     @_typing.overload
@@ -133,6 +186,11 @@ class Prediction(_message.Message):
     SERVING_FIELD_NUMBER: _builtins.int
     ASSUMPTIONS_FIELD_NUMBER: _builtins.int
     BASIS_FIELD_NUMBER: _builtins.int
+    BEST_SECONDS_FIELD_NUMBER: _builtins.int
+    WORST_SECONDS_FIELD_NUMBER: _builtins.int
+    PLANNED_SECONDS_FIELD_NUMBER: _builtins.int
+    ALONE_SECONDS_FIELD_NUMBER: _builtins.int
+    NEIGHBOURS_FIELD_NUMBER: _builtins.int
     iteration_seconds: _builtins.float
     ideal_seconds: _builtins.float
     """Of the same job with all of its NICs on one switch."""
@@ -148,6 +206,13 @@ class Prediction(_message.Message):
     """Per GPU over the whole iteration, as training reports give it."""
     basis: _builtins.str
     """Always "modelled"."""
+    best_seconds: _builtins.float
+    """The range over ECMP's seeds. The other figures are means."""
+    worst_seconds: _builtins.float
+    planned_seconds: _builtins.float
+    """The iteration on planned paths, if it was predicted on others."""
+    alone_seconds: _builtins.float
+    """The iteration without its neighbours, if it has any."""
     @_builtins.property
     def phases(self) -> _containers.RepeatedCompositeFieldContainer[Global___PhaseTime]: ...
     @_builtins.property
@@ -160,6 +225,8 @@ class Prediction(_message.Message):
 
     @_builtins.property
     def assumptions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def neighbours(self) -> _containers.RepeatedCompositeFieldContainer[Global___Neighbour]: ...
     def __init__(
         self,
         *,
@@ -175,21 +242,71 @@ class Prediction(_message.Message):
         serving: Global___Serving | None = ...,
         assumptions: _abc.Iterable[_builtins.str] | None = ...,
         basis: _builtins.str = ...,
+        best_seconds: _builtins.float | None = ...,
+        worst_seconds: _builtins.float | None = ...,
+        planned_seconds: _builtins.float | None = ...,
+        alone_seconds: _builtins.float | None = ...,
+        neighbours: _abc.Iterable[Global___Neighbour] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_gpu_tflops", b"_gpu_tflops", "_overall_tflops", b"_overall_tflops", "gpu_tflops", b"gpu_tflops", "memory", b"memory", "overall_tflops", b"overall_tflops", "serving", b"serving"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_alone_seconds", b"_alone_seconds", "_best_seconds", b"_best_seconds", "_gpu_tflops", b"_gpu_tflops", "_overall_tflops", b"_overall_tflops", "_planned_seconds", b"_planned_seconds", "_worst_seconds", b"_worst_seconds", "alone_seconds", b"alone_seconds", "best_seconds", b"best_seconds", "gpu_tflops", b"gpu_tflops", "memory", b"memory", "overall_tflops", b"overall_tflops", "planned_seconds", b"planned_seconds", "serving", b"serving", "worst_seconds", b"worst_seconds"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_gpu_tflops", b"_gpu_tflops", "_overall_tflops", b"_overall_tflops", "assumptions", b"assumptions", "basis", b"basis", "bubble_seconds", b"bubble_seconds", "compute_seconds", b"compute_seconds", "efficiency", b"efficiency", "gpu_tflops", b"gpu_tflops", "ideal_seconds", b"ideal_seconds", "iteration_seconds", b"iteration_seconds", "memory", b"memory", "overall_tflops", b"overall_tflops", "phases", b"phases", "serving", b"serving"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_alone_seconds", b"_alone_seconds", "_best_seconds", b"_best_seconds", "_gpu_tflops", b"_gpu_tflops", "_overall_tflops", b"_overall_tflops", "_planned_seconds", b"_planned_seconds", "_worst_seconds", b"_worst_seconds", "alone_seconds", b"alone_seconds", "assumptions", b"assumptions", "basis", b"basis", "best_seconds", b"best_seconds", "bubble_seconds", b"bubble_seconds", "compute_seconds", b"compute_seconds", "efficiency", b"efficiency", "gpu_tflops", b"gpu_tflops", "ideal_seconds", b"ideal_seconds", "iteration_seconds", b"iteration_seconds", "memory", b"memory", "neighbours", b"neighbours", "overall_tflops", b"overall_tflops", "phases", b"phases", "planned_seconds", b"planned_seconds", "serving", b"serving", "worst_seconds", b"worst_seconds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__alone_seconds: _TypeAlias = _typing.Literal["alone_seconds"]  # noqa: Y015
+    _WhichOneofArgType__alone_seconds: _TypeAlias = _typing.Literal["_alone_seconds", b"_alone_seconds"]  # noqa: Y015
+    _WhichOneofReturnType__best_seconds: _TypeAlias = _typing.Literal["best_seconds"]  # noqa: Y015
+    _WhichOneofArgType__best_seconds: _TypeAlias = _typing.Literal["_best_seconds", b"_best_seconds"]  # noqa: Y015
     _WhichOneofReturnType__gpu_tflops: _TypeAlias = _typing.Literal["gpu_tflops"]  # noqa: Y015
     _WhichOneofArgType__gpu_tflops: _TypeAlias = _typing.Literal["_gpu_tflops", b"_gpu_tflops"]  # noqa: Y015
     _WhichOneofReturnType__overall_tflops: _TypeAlias = _typing.Literal["overall_tflops"]  # noqa: Y015
     _WhichOneofArgType__overall_tflops: _TypeAlias = _typing.Literal["_overall_tflops", b"_overall_tflops"]  # noqa: Y015
+    _WhichOneofReturnType__planned_seconds: _TypeAlias = _typing.Literal["planned_seconds"]  # noqa: Y015
+    _WhichOneofArgType__planned_seconds: _TypeAlias = _typing.Literal["_planned_seconds", b"_planned_seconds"]  # noqa: Y015
+    _WhichOneofReturnType__worst_seconds: _TypeAlias = _typing.Literal["worst_seconds"]  # noqa: Y015
+    _WhichOneofArgType__worst_seconds: _TypeAlias = _typing.Literal["_worst_seconds", b"_worst_seconds"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__alone_seconds) -> _WhichOneofReturnType__alone_seconds | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__best_seconds) -> _WhichOneofReturnType__best_seconds | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__gpu_tflops) -> _WhichOneofReturnType__gpu_tflops | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__overall_tflops) -> _WhichOneofReturnType__overall_tflops | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__planned_seconds) -> _WhichOneofReturnType__planned_seconds | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__worst_seconds) -> _WhichOneofReturnType__worst_seconds | None: ...
 
 Global___Prediction: _TypeAlias = Prediction  # noqa: Y015
+
+@_typing.final
+class Neighbour(_message.Message):
+    """What another job does to the one that is predicted."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    JOB_FIELD_NUMBER: _builtins.int
+    ACTIVE_SHARE_FIELD_NUMBER: _builtins.int
+    ITERATION_SECONDS_FIELD_NUMBER: _builtins.int
+    job: _builtins.str
+    active_share: _builtins.float
+    """Of the time, for which it sends on links that they share."""
+    iteration_seconds: _builtins.float
+    """Of the predicted job, during that time."""
+    def __init__(
+        self,
+        *,
+        job: _builtins.str = ...,
+        active_share: _builtins.float = ...,
+        iteration_seconds: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["active_share", b"active_share", "iteration_seconds", b"iteration_seconds", "job", b"job"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Neighbour: _TypeAlias = Neighbour  # noqa: Y015
 
 @_typing.final
 class PhaseTime(_message.Message):

@@ -13,8 +13,9 @@ from aidc_sim.availability.failures import Failures, Recovery
 from aidc_sim.availability.markov import Group
 from aidc_te.planning import plan
 from aidc_te.prediction import variants
-from aidc_te.prediction.network import PLAN_SECONDS, Network
-from aidc_te.prediction.predict import times
+from aidc_te.prediction.iteration import times
+from aidc_te.prediction.network import Network
+from aidc_te.prediction.routing import PLAN_SECONDS
 from aidc_te.prediction.variants import Part
 from aidc_te.traffic import Workload, expand
 
@@ -28,7 +29,7 @@ class Impact:
     ) -> None:
         self._topology, self._job, self._conditions = topology, job, conditions
         self._network = Network.of(topology, conditions)
-        self.step_seconds = times(self._network, job).total
+        self.step_seconds = times(self._network, self._network.workload(job)).total
         found = [pair for pair in _groups(topology, job, failures) if not pair[0].kind.perfect]
         self.groups = [group for group, _ in found]
         self._parts = [parts for _, parts in found]
@@ -63,7 +64,7 @@ class Impact:
         if left:
             network = Network.of(variants.damaged(self._topology, left), self._conditions)
         try:
-            return min(self.step_seconds / times(network, job).total, 1.0)
+            return min(self.step_seconds / times(network, network.workload(job)).total, 1.0)
         except InputError:  # No route is left.
             return 0.0
 

@@ -1,16 +1,25 @@
 """The other ways to run the same job. Each function yields the job as it is first."""
 
+import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from itertools import pairwise, permutations
+from itertools import groupby, pairwise, permutations
 
+import numpy as np
+
+from aidc.errors import InputError
 from aidc.job import NAMED_ORDERS, OPS_OF, Algorithm, Collective, Job, Parallelism, Sharding
 from aidc.topology import node_of
 from aidc_te.traffic import Workload
 from aidc_te.traffic.longhaul import LongHaul
+from aidc_te.traffic.training import Iteration
 
 MAX_TOURED_SITES = 8
 """Up to here every order of the sites is tried; beyond, they keep the job's order."""
+MOST_LEFT_OUT = 0.25
+MAX_REPLICAS = 16
+"""Hosts are left out to make up to this many equal parts, or as many as there are stages."""
 
 # NCCL has no halving-doubling, and nothing here could make it real.
 _ALGORITHMS = (Algorithm.RING, Algorithm.HIERARCHICAL, Algorithm.TREE)
@@ -63,25 +72,87 @@ def axis_orders(job: Job) -> Iterator[Job]:
                 yield replace(job, parallelism=replace(parallelism, order=order))
 
 
-def reductions(workload: Workload) -> Iterator[Job]:
-    """Another algorithm for plain gradients; for sharded state, one copy in each site."""
-    job, training = workload.job, workload.job.training
-    assert training
-    yield job
-    if training.sharding is Sharding.DDP:
-        for algorithm in _ALGORITHMS:
-            if algorithm is not training.algorithm:
-                yield replace(job, training=replace(training, algorithm=algorithm))
-    elif (sites := data_parallel_sites(workload)) not in (1, training.replicas):
+def bases(workload: Workload) -> Iterator[Workload]:
+    """A training job's hosts and stages: the choices that set how long it computes."""
+    orders = [Workload(workload.long_haul, job) for job in host_orders(workload)]
+    for base in (*orders, *fewer_hosts(orders[-1])):
+        yield from stage_sizes(base)
+
+
+def fewer_hosts(workload: Workload) -> Iterator[Workload]:
+    """Without the hosts that keep equal stages or replicas from ending at site borders.
+
+    The hosts must be in the order of their sites. Unlike the others, this leaves the job out.
+    """
+    job, gpus = workload.job, workload.gpus
+    by_site = [tuple(hosts) for _, hosts in groupby(job.hosts, workload.long_haul.site_of)]
+    if job.rank_map or len(by_site) < 2:
+        return
+    parallelism, seen = replace(job.parallelism or Parallelism(), dp=None), set()
+    for count in range(
+        len(gpus.hosts) - 1, math.ceil(len(gpus.hosts) * (1 - MOST_LEFT_OUT)) - 1, -1
+    ):
+        for parts in dict.fromkeys([parallelism.pp, *range(1, MAX_REPLICAS + 1)]):
+            size = count // parts if count % parts == 0 else len(job.hosts)
+            whole = [host for hosts in by_site for host in hosts[: len(hosts) // size * size]]
+            if len(hosts := tuple(whole[:count])) == count and hosts not in seen:
+                seen.add(hosts)
+                other = Workload(
+                    workload.long_haul,
+                    replace(job, hosts=hosts, parallelism=parallelism, observed=(), connections=()),
+                )
+                with suppress(InputError):  # The degrees and the batch must divide what is left.
+                    if other.iteration:
+                        yield other
+
+
+def stage_sizes(workload: Workload) -> Iterator[Workload]:
+    """In each order, and where stages then differ in speed, also with layers in proportion."""
+    for job in axis_orders(workload.job):
+        with suppress(InputError):  # Not every model can be laid out in every order.
+            ordered = workload.with_job(job)
+            assert ordered.iteration
+            yield ordered
+            training = ordered.iteration.training
+            speeds = ordered.iteration.stage_tflops(training.gpu_tflops)
+            if speeds.min() < speeds.max():
+                ends = np.cumsum(speeds) / speeds.sum() * ordered.iteration.shape.layers
+                layers = np.diff(ends.round().astype(int), prepend=0).tolist()
+                changed = replace(training, stage_layers=tuple(layers))
+                yield workload.with_job(replace(job, training=changed))
+
+
+def reductions(workload: Workload) -> Iterator[Workload]:
+    """Another algorithm for plain gradients; for sharded state, copies that stay in one site."""
+    job, iteration = workload.job, workload.iteration
+    assert iteration
+    training = iteration.training
+    others = [
+        replace(training, algorithm=each)
+        for each in _ALGORITHMS
+        if training.sharding is Sharding.DDP
+    ]
+    # Where experts do not allow so many replicas, fewer of them may end at some of the borders.
+    count = math.gcd(replicas_within_sites(iteration), iteration.layout.degrees["edp"])
+    if training.sharding is not Sharding.DDP and count > 1:
         sharding = Sharding.HSDP if training.sharding is Sharding.FSDP else training.sharding
-        yield replace(job, training=replace(training, sharding=sharding, replicas=sites))
+        others.append(replace(training, sharding=sharding, replicas=count))
+    yield workload
+    yield from (workload.with_job(replace(job, training=t)) for t in others if t != training)
 
 
-def data_parallel_sites(workload: Workload) -> int:
-    """The most sites that one data-parallel group spans."""
-    assert workload.iteration
-    sites = workload.gpus.site[workload.iteration.layout.groups("dp", "cp")]
-    return max(len(set(row)) for row in sites.tolist())
+def data_parallel_sites(iteration: Iteration) -> set[int]:
+    """How many sites the data-parallel groups span."""
+    sites = iteration.gpus.site[iteration.layout.groups("dp", "cp")]
+    return {len(set(row)) for row in sites.tolist()}
+
+
+def replicas_within_sites(iteration: Iteration) -> int:
+    """The fewest equal replicas that end at every site border."""
+    groups = iteration.layout.groups("dp", "cp")
+    ranks, sites = groups.shape[1], iteration.gpus.site[groups]
+    borders = np.flatnonzero((sites[:, 1:] != sites[:, :-1]).any(axis=0)) + 1
+    return int(ranks // math.gcd(ranks, *borders.tolist()))
 
 
 def algorithms(collective: Collective) -> Iterator[Collective]:

@@ -1,26 +1,29 @@
 """Run each scheme on the same flows, and sum up its loads."""
 
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
 
 import numpy as np
 
-from aidc.errors import AidcError
+from aidc.errors import AidcError, InputError
 from aidc.fields import Port
 from aidc.plan import Plan
+from aidc.prediction import Conditions, check_neighbours
 from aidc.progress import Progress
 from aidc.topology import Topology
 from aidc_te.arrays import NONE
-from aidc_te.compare import baselines
 from aidc_te.flows import Floats, Traffic
 from aidc_te.load import SLACK
-from aidc_te.planning import plan
+from aidc_te.planning import baselines, plan
 from aidc_te.planning.demand import Flows, gather, grouped
 from aidc_te.planning.draft import path_width
 from aidc_te.planning.effort import Effort
 from aidc_te.planning.previous import legal_paths, path_matrix
+from aidc_te.prediction.neighbours import Shared
+from aidc_te.prediction.network import Network
+from aidc_te.prediction.routing import ArcLoads, Fabric, Routing, hashed
 from aidc_te.routing import Routes
 from aidc_te.steering import Steering
 
@@ -40,6 +43,8 @@ class Result:
     """Each direction counts."""
     seconds: float
     """Measured: the time to compute one run."""
+    iteration_seconds: float | None = None
+    """Of the first job beside the others, as `predict` gives it, where that was asked for."""
 
 
 def compare(
@@ -51,22 +56,31 @@ def compare(
     planners: Mapping[str, PathChooser] | None = None,
     time_limit: float | None = None,
     progress: Progress | None = None,
+    conditions: Conditions | None = None,
 ) -> tuple[Plan, tuple[Result, ...]]:
-    """The plan, and the results of it and of every other scheme."""
+    """The plan, and the results of it and of every other scheme.
+
+    With `conditions`, each result also has the first job's predicted iteration.
+    """
     routes, effort = Routes(topology), Effort(progress=progress)
     flows, _ = gather(routes, traffic)
     if not len(flows):
         raise AidcError("there is nothing to compare: no flow of these jobs has a route")
-    runs: dict[str, list[Callable[[], Floats]]] = {
-        f"ECMP, {count} queue pair{'s' * (count > 1)}": [
-            partial(baselines.ecmp, flows, routes, count, seed) for seed in range(seeds)
-        ]
-        for count in queue_pairs
-    }
-    runs["least-loaded greedy"] = [partial(baselines.greedy, flows, routes)]
-    runs["ideal spraying"] = [partial(baselines.spraying, flows, routes)]
+    counts = {f"ECMP, {count} queue pair{'s' * (count > 1)}": count for count in queue_pairs}
+
+    def under(ecmp: Callable[..., Floats]) -> dict[str, list[ArcLoads]]:
+        return {
+            name: [partial(ecmp, queue_pairs=count, seed=seed) for seed in range(seeds)]
+            for name, count in counts.items()
+        }
+
+    runs = under(baselines.ecmp)
+    runs["least-loaded greedy"] = [baselines.greedy]
+    runs["ideal spraying"] = [baselines.spraying]
     for name, chooser in (planners or {}).items():
-        runs[f"planner {name}"] = [partial(_chosen_loads, flows, traffic, name, chooser)]
+        runs[f"planner {name}"] = [
+            partial(_chosen_loads, name, cache(partial(chooser, topology, traffic)))
+        ]
 
     started = time.perf_counter()
     made = plan(topology, traffic, time_limit=time_limit, progress=progress)
@@ -75,9 +89,33 @@ def compare(
     for index, (scheme, own) in enumerate(runs.items()):
         effort.report(scheme, index / len(runs))
         started = time.perf_counter()
-        loads = [run() for run in own]
+        loads = [run(flows, routes) for run in own]
         results.append(_result(scheme, loads, (time.perf_counter() - started) / len(own)))
+    if conditions:
+        effort.report("Predicting iterations")
+        found = _iterations(
+            topology, traffic, conditions, [[None], *(runs | under(hashed)).values()]
+        )
+        results = [replace(r, iteration_seconds=s) for r, s in zip(results, found, strict=True)]
     return made, tuple(results)
+
+
+def _iterations(
+    topology: Topology,
+    traffic: Sequence[Traffic],
+    conditions: Conditions,
+    schemes: Sequence[Sequence[ArcLoads | None]],
+) -> Iterator[float | None]:
+    """For each scheme, the mean over its runs. None if the jobs cannot be predicted."""
+    network, fabric = Network.of(topology, conditions), Fabric(topology)
+    first, *others = (network.workload(each.job) for each in traffic)
+    for runs in schemes:
+        try:
+            check_neighbours(len(others))
+            draws = [Shared.of(network, Routing(fabric, run), first, others) for run in runs]
+            yield Shared.mean(draws).times.total
+        except InputError:
+            yield None
 
 
 def _result(scheme: str, loads: Sequence[Floats], seconds: float) -> Result:
@@ -107,11 +145,8 @@ def _planned_loads(flows: Flows, routes: Routes, made: Plan, seeds: int) -> list
     return loads
 
 
-def _chosen_loads(
-    flows: Flows, traffic: Sequence[Traffic], name: str, chooser: PathChooser
-) -> Floats:
-    topology = flows.graph.topology
-    chosen = chooser(topology, traffic)
+def _chosen_loads(name: str, choose: Callable[[], object], flows: Flows, _: Routes) -> Floats:
+    topology, chosen = flows.graph.topology, choose()
     if not isinstance(chosen, Mapping):
         raise AidcError(f"{name} must return a mapping from (src, dst) to a path")
     nics = topology.nics

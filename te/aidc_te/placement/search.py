@@ -1,9 +1,9 @@
 """Weigh host orders by the job's real traffic, and keep the best."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import compress, islice
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from aidc.fields import listed
 from aidc.hostlist import fold
 from aidc.job import Job
 from aidc.placement import UNPLACED, Constraints, Placed
+from aidc.prediction import Conditions
 from aidc.topology import Topology, node_of
 from aidc_te.advice import cost
 from aidc_te.advice.options import host_orders
@@ -20,6 +21,8 @@ from aidc_te.flows import Traffic
 from aidc_te.placement import fresh, resize
 from aidc_te.placement.crowding import Crowding
 from aidc_te.placement.pool import Address, Pool
+from aidc_te.prediction.iteration import times
+from aidc_te.prediction.network import Network
 from aidc_te.traffic import Workload
 from aidc_te.traffic.gpus import check_hosts
 from aidc_te.traffic.longhaul import LongHaul
@@ -60,7 +63,8 @@ def place(
         cause = "; ".join([f"the job needs {needed:,} free hosts, and has {len(free):,}", *notes])
         raise InputError.at("constraints", "free", cause=cause)
 
-    stopwatch, tree = Stopwatch(LongHaul(topology)), list(levels(topology))
+    network, tree = Network.of(topology, Conditions()).balanced(), list(levels(topology))
+    stopwatch = network.stopwatch
     crowding = Crowding(stopwatch, tree, others)
     pools = [Pool(free, _addresses(topology, tree))]
     if not crowding.is_empty:
@@ -76,7 +80,9 @@ def place(
     tried = list(islice(_distinct(orders), budget + 1))
     if len(tried) > budget:
         notes.append(f"only the {budget} likeliest orders were weighed")
-    best = _best(_weighed(stopwatch, crowding, (_on(job, hosts) for hosts in tried[:budget])))
+    best = _best(
+        network, _weighed(stopwatch, crowding, (_on(job, hosts) for hosts in tried[:budget]))
+    )
     before, after = set(old), set(best.job.hosts)
     return replace(
         best,
@@ -184,10 +190,16 @@ def _weighed(stopwatch: Stopwatch, crowding: Crowding, jobs: Iterable[Job]) -> l
     return found
 
 
-def _best(found: list[Placed]) -> Placed:
-    """The least long-haul bytes, then harm, then the job's own time; then the earliest."""
-    figures = np.array([(p.cost.long_haul_bytes, 1 + p.harm, p.cost.seconds) for p in found])
-    left = np.arange(len(found))
-    for figure in figures.T:
-        left = left[figure[left] <= (1 + AS_GOOD) * figure[left].min()]
-    return found[int(left[0])]
+def _best(network: Network, found: list[Placed]) -> Placed:
+    """The least long-haul bytes, then harm, iteration and communication; then the earliest."""
+    figures: list[Callable[[Placed], float]] = [
+        lambda placed: placed.cost.long_haul_bytes,
+        lambda placed: 1 + placed.harm,
+        lambda placed: times(network, network.workload(placed.job)).total,
+        lambda placed: placed.cost.seconds,
+    ]
+    for figure in figures:
+        if len(found) > 1:
+            values = np.array([figure(placed) for placed in found])
+            found = list(compress(found, values <= (1 + AS_GOOD) * values.min()))
+    return found[0]

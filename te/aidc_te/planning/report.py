@@ -14,6 +14,7 @@ from aidc_te.graph import Bools
 from aidc_te.load import Usage
 from aidc_te.planning.bounds import Bound
 from aidc_te.planning.draft import Draft
+from aidc_te.planning.occasional import standing_load
 from aidc_te.planning.paths.splitting import source_ports
 from aidc_te.planning.rates import Grant
 
@@ -128,6 +129,7 @@ def summary(routed: Routed, source_port: Ints) -> Summary:
         until_bound = float(spread.load_until_bound.max())
     elif (paths := paths_until_bound(draft, source_port)) is not None:
         until_bound = float(draft.flows.loads(paths).max())
+    standing = standing_load(draft.flows, draft.flows.end_to_end(draft.paths))
     at_bound = max_load <= bound.value * (1 + _TOLERANCE)
     return Summary(
         max_load=_tidy(max_load),
@@ -140,6 +142,7 @@ def summary(routed: Routed, source_port: Ints) -> Summary:
         cut=bound.cut,
         tiers=_tier_loads(routed),
         unsteered_flows=int(spread.unsteered.sum()) if spread else 0,
+        standing_load=None if standing is None else _tidy(standing),
     )
 
 

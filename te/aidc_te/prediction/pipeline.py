@@ -9,6 +9,7 @@ So the time is a maximum of sums of its inputs, and never falls when one of them
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from aidc_te.flows import Floats
 
 MAX_PASSES = 20_000
 """A longer iteration is played in part, and goes on at the same pace."""
+
+_Table = tuple[tuple[float, ...], ...]
 
 
 @dataclass(frozen=True)
@@ -47,33 +50,10 @@ class Pipeline:
         # Every stage goes at the slowest one's pace, as `unhindered` has it.
         seconds = float(work.max()) / self.chunks
         instant = (played * self.chunks + self.stages - 1) * seconds
-        added = max(self._play(played, seconds, busy, delay) - instant, 0.0)
+        added = max(_play(self, played, seconds, _rows(busy), _rows(delay)) - instant, 0.0)
         return added * self.micro_batches / played
 
-    def _play(self, micro_batches: int, seconds: float, busy: Floats, delay: Floats) -> float:
-        stages, last = self.stages, self.stages * self.chunks - 1
-        leaving, flying = busy.tolist(), delay.tolist()
-        queues = [deque(self._passes(stage, micro_batches)) for stage in range(stages)]
-        free, cut_free = [0.0] * stages, defaultdict[tuple[int, int], float](float)
-        arrived = {(1, 0, batch): 0.0 for batch in range(micro_batches)}
-        woken = [0]
-        while woken:
-            queue = queues[stage := woken.pop()]
-            while queue and queue[0] in arrived:
-                way, place, batch = due = queue.popleft()
-                share = self.forward_share if way > 0 else 1 - self.forward_share
-                free[stage] = done = max(free[stage], arrived.pop(due)) + share * seconds
-                if place + way > last:
-                    arrived[-1, place, batch] = done
-                elif place + way >= 0:
-                    to = (stage + way) % stages
-                    cut_free[stage, way] = max(cut_free[stage, way], done) + leaving[stage][to]
-                    arrived[way, place + way, batch] = cut_free[stage, way] + flying[stage][to]
-                    woken.append(to)
-        assert not any(queues)
-        return max(free)
-
-    def _passes(self, stage: int, micro_batches: int) -> Iterator[tuple[int, int, int]]:
+    def passes(self, stage: int, micro_batches: int) -> Iterator[tuple[int, int, int]]:
         """Each one's direction, its chunk's place in the whole model, and its micro-batch."""
         count, ahead = micro_batches * self.chunks, self.warm_up(stage)
         for turn in range(count + ahead):
@@ -88,3 +68,33 @@ class Pipeline:
         """By stage, the most micro-batches whose activations it holds, in whole stages' worth."""
         held = np.array([self.warm_up(stage) + 1 for stage in range(self.stages)]) / self.chunks
         return np.asarray(np.minimum(held, self.micro_batches), dtype=np.float64)
+
+
+@lru_cache(maxsize=128)
+def _play(
+    pipeline: Pipeline, micro_batches: int, seconds: float, leaving: _Table, flying: _Table
+) -> float:
+    stages, last = pipeline.stages, pipeline.stages * pipeline.chunks - 1
+    queues = [deque(pipeline.passes(stage, micro_batches)) for stage in range(stages)]
+    free, cut_free = [0.0] * stages, defaultdict[tuple[int, int], float](float)
+    arrived = {(1, 0, batch): 0.0 for batch in range(micro_batches)}
+    woken = [0]
+    while woken:
+        queue = queues[stage := woken.pop()]
+        while queue and queue[0] in arrived:
+            way, place, batch = due = queue.popleft()
+            share = pipeline.forward_share if way > 0 else 1 - pipeline.forward_share
+            free[stage] = done = max(free[stage], arrived.pop(due)) + share * seconds
+            if place + way > last:
+                arrived[-1, place, batch] = done
+            elif place + way >= 0:
+                to = (stage + way) % stages
+                cut_free[stage, way] = max(cut_free[stage, way], done) + leaving[stage][to]
+                arrived[way, place + way, batch] = cut_free[stage, way] + flying[stage][to]
+                woken.append(to)
+    assert not any(queues)
+    return max(free)
+
+
+def _rows(table: Floats) -> _Table:
+    return tuple(map(tuple, table.tolist()))

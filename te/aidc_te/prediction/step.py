@@ -1,5 +1,7 @@
 """One training iteration: compute, the pipeline's bubble, and the communication that shows."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -31,6 +33,19 @@ class Times:
     def total(self) -> float:
         return self.compute + self.bubble + sum(phase.exposed_seconds for phase in self.phases)
 
+    @classmethod
+    def mean(cls, times: Sequence["Times"], weights: Sequence[float] | None = None) -> "Times":
+        """Of one job's iterations under different conditions."""
+        shares = np.divide(weights, sum(weights)) if weights else [1 / len(times)] * len(times)
+        compute = bubble = 0.0
+        phases: dict[str, Floats] = defaultdict(lambda: np.zeros(2))
+        for each, share in zip(times, shares, strict=True):
+            compute, bubble = compute + share * each.compute, bubble + share * each.bubble
+            for phase in each.phases:
+                phases[phase.phase] += share * np.array([phase.seconds, phase.exposed_seconds])
+        means = tuple(PhaseTime(name, *pair.tolist()) for name, pair in phases.items())
+        return cls(float(compute), float(bubble), means)
+
 
 def pipeline_of(iteration: Iteration) -> Pipeline:
     stages, chunks = iteration.layout.dense["pp"], iteration.training.virtual_stages
@@ -54,6 +69,15 @@ class Step:
         sends = [each for each in workload.exchanges if _is_pipeline_send(each)]
         calls = [(each, network.call(workload, each)) for each in _collectives(workload)]
         return cls(workload.iteration, calls, network.sends(workload, sends) if sends else None)
+
+    @classmethod
+    def mean(cls, steps: Sequence["Step"]) -> "Step":
+        """Of one workload's steps on different paths."""
+        first = steps[0]
+        seconds = np.mean([[each for _, each in step.calls] for step in steps], axis=0).tolist()
+        calls = [(exchange, each) for (exchange, _), each in zip(first.calls, seconds, strict=True)]
+        sends = [step.sends for step in steps if step.sends]
+        return cls(first.iteration, calls, tuple(np.mean(sends, axis=0)) if sends else None)
 
     @classmethod
     def at_best(cls, network: Network, workload: Workload) -> "Step":

@@ -51,7 +51,12 @@ class Sweep:
 
 
 def sweep(
-    topology: Topology, job: Job, conditions: Conditions, axis: Axis, values: Sequence[float] = ()
+    topology: Topology,
+    job: Job,
+    conditions: Conditions,
+    axis: Axis,
+    values: Sequence[float] = (),
+    beside: Sequence[Job] = (),
 ) -> Sweep:
     """A measured step is of the job as given, and sets the speed of compute at every point."""
     if len(values) > MAX_POINTS:
@@ -61,13 +66,13 @@ def sweep(
     usual, points = _usual_values(topology, job, axis), []
     for value in sorted(set(values or usual)):
         try:
-            found = predict(*_varied(topology, job, axis, value), fixed)
+            found = predict(*_varied(topology, job, axis, value), fixed, beside)
         except InputError as error:
             points.append(Point(value, remark=error.problems[0].cause))
             continue
         remark = "does not fit in GPU memory" if found.memory and not found.memory.fits else None
         points.append(Point(value, found.iteration_seconds, found.efficiency, remark))
-    return Sweep(axis, tuple(points), assumptions(job, conditions))
+    return Sweep(axis, tuple(points), assumptions(job, conditions, bool(beside)))
 
 
 def _usual_values(topology: Topology, job: Job, axis: Axis) -> list[float]:

@@ -19,6 +19,8 @@ from aidc_te.traffic.longhaul import LongHaul
 
 MAX_TRANSFERS = 10_000_000
 """In all of a job's schedules. Each takes about 140 bytes while the job is expanded."""
+DIRECT_OPS = (Op.ALL_TO_ALL, Op.SEND_RECEIVE)
+"""NCCL sends these from rank to rank, and not along its rings or trees."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +71,7 @@ class Scheduler:
         """Raises InputError when the job's schedules pass MAX_TRANSFERS."""
         gpus = self.gpus
         # Without PXN, NCCL orders the GPUs of its rings and trees so that they keep their rails.
-        keeps_rail = self.pxn or exchange.op not in (Op.ALL_TO_ALL, Op.SEND_RECEIVE)
+        keeps_rail = self.pxn or exchange.op not in DIRECT_OPS
         for rows in self._alike(exchange):
             ranks, size = exchange.groups[rows], round(exchange.bytes[rows[0]])
             host, rail, site = (column[ranks[0]] for column in (gpus.host, gpus.rail, gpus.site))

@@ -45,13 +45,18 @@ class Iteration:
         return self.training.global_batch // (self.training.micro_batch * self.layout.dense["dp"])
 
     @cached_property
-    def stage_of_layer(self) -> Ints:
-        """Interleaving deals each stage's layers out in chunks, round the stages."""
+    def chunk_layers(self) -> Ints:
+        """The layers of each chunk, in the model's order. Chunks are dealt round the stages."""
         pp, chunks = self.layout.dense["pp"], self.training.virtual_stages
         counts = np.array(self.training.stage_layers or _even_stages(self.shape.layers, pp))
         if len(counts) == pp:
             counts = (counts + np.arange(chunks)[:, None]) // chunks
-        return np.repeat(np.tile(np.arange(pp), chunks), counts.ravel())
+        return counts.ravel()
+
+    @cached_property
+    def stage_of_layer(self) -> Ints:
+        stages = np.arange(len(self.chunk_layers)) % self.layout.dense["pp"]
+        return np.repeat(stages, self.chunk_layers)
 
     def by_stage(self, by_layer: Floats | None = None) -> Floats:
         """The sum over each pipeline stage's layers; by default, their count."""

@@ -10,6 +10,7 @@ from aidc_te.flows import Floats, Ints
 from aidc_te.graph import Bools
 from aidc_te.load import SLACK, Crossings, Usage
 from aidc_te.planning.demand import Flows, grouped
+from aidc_te.planning.occasional import presence
 from aidc_te.planning.rates.ceilings import ceilings, rates_that_fit
 from aidc_te.planning.rates.far_links import FarLinks
 from aidc_te.planning.rates.filling import fill
@@ -102,20 +103,23 @@ def _fair_rates(
     (rows, row), (arcs, arc) = numbered(row), numbered(arc)
     usage = Usage(Crossings(row, arc, share), flows.slot[rows], flows.slot_job, len(arcs))
     capacity = flows.graph.capacity[arcs]
-    speed = demand[rows] * _job_speeds(flows, usage, demand[rows], capacity)[flows.job[rows]]
+    weight = np.clip([job.weight for job in flows.jobs] * presence(flows, paths), *_WEIGHTS)
+    speeds = _job_speeds(flows, weight, usage, demand[rows], capacity)
+    speed = demand[rows] * speeds[flows.job[rows]]
     rate = np.minimum(demand, most)
     rate[rows] = fill(usage, capacity, rate[rows], speed, floor[rows], tie[rows])
     return np.minimum(np.maximum(rate, demand * _LEAST_SHARE), most)
 
 
-def _job_speeds(flows: Flows, usage: Usage, demand: Floats, capacity: Floats) -> Floats:
+def _job_speeds(
+    flows: Flows, weight: Floats, usage: Usage, demand: Floats, capacity: Floats
+) -> Floats:
     """How fast each job's share of its demand rises.
 
     A job's hold on the contended link that it loads most grows in proportion to its weight, however
     many flows it has. A tenant's jobs together grow only as fast as the weightiest of them.
     """
     jobs, job, arc = len(flows.jobs), usage.holder_job, usage.holder_arc
-    weight = np.clip([one.weight for one in flows.jobs], *_WEIGHTS)
     tenant = np.unique([one.tenant for one in flows.jobs], return_inverse=True)[1]
     hold = usage.by_holder(usage.by_cell(demand[usage.row])) / capacity[arc]
     speed: Floats = weight / highest(job, hold, jobs, initial=1e-100)

@@ -7,7 +7,7 @@ import ast
 import re
 import shlex
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from aidc import fields
@@ -27,6 +27,10 @@ _FSDP_STRATEGIES = {
     "optim_grads_params": "zero3",
 }
 _ASSIGNMENT = re.compile(r'^(?:export )?\w+\+?=["(]')
+_SHELL_WORD = re.compile(r"\d?[<>&|;]|\$\{?(@|\w+\[@])|(fi|done|else|esac)$")
+_LAUNCHER_FLAG = re.compile(
+    r"nnodes|nproc-per-node|node-rank|master-(addr|port)|rdzv-.*|standalone|max-restarts|tee"
+)
 _REPEAT = re.compile(r"(?:\(([EtmL|]+)\)|([EtmL|]))\*(\d{1,9})")
 
 
@@ -36,6 +40,8 @@ class Arguments:
 
     given: dict[str, tuple[str, int]]
     file: str | None
+    words: dict[str, list[str]] = field(default_factory=dict)
+    """By flag, how it was last written, with all of its values. The launcher's are left out."""
 
     def __contains__(self, flag: str) -> bool:
         return flag in self.given
@@ -78,14 +84,21 @@ def parse_arguments(text: str, file: str | None) -> Arguments:
             words = shlex.split(_unwrapped(line), comments=True)
         except ValueError as error:
             raise arguments.refusal(str(error).lower(), number) from None
+        # A value may have a line to itself. Any other line that starts with no flag is a command.
+        written = arguments.words.get(waiting or "", []) if len(words) == 1 else []
         for word in words:
             if word.startswith("--"):
                 flag, has_value, value = word[2:].partition("=")
                 flag = flag.replace("_", "-")
                 arguments.given[flag] = (value, number)
-                waiting = None if has_value else flag
+                waiting, written = None if has_value else flag, []
+                if not _LAUNCHER_FLAG.fullmatch(flag):
+                    arguments.words[flag] = written
             elif waiting:
                 arguments.given[waiting], waiting = (word, number), None
+            if _SHELL_WORD.match(word):
+                written = []
+            written.append(word)
     if not arguments.given:
         raise arguments.refusal("neither a Hugging Face config.json nor Megatron arguments")
     return arguments
