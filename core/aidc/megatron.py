@@ -8,6 +8,7 @@ import re
 import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, TypeVar
 
 from aidc import fields
@@ -28,6 +29,8 @@ _FSDP_STRATEGIES = {
 }
 _ASSIGNMENT = re.compile(r'^(?:export )?\w+\+?=["(]')
 _SHELL_WORD = re.compile(r"\d?[<>&|;]|\$\{?(@|\w+\[@])|(fi|done|else|esac)$")
+_NUMBER = re.compile(r"\d[\d.,e-]*")
+_STARTS_MEGATRON = re.compile(r"--|\$|(\S*/)?(python|torchrun|deepspeed)")
 _LAUNCHER_FLAG = re.compile(
     r"nnodes|nproc-per-node|node-rank|master-(addr|port)|rdzv-.*|standalone|max-restarts|tee"
 )
@@ -78,30 +81,52 @@ def parse_arguments(text: str, file: str | None) -> Arguments:
     arguments = Arguments({}, file)
     if len(text) > MAX_CHARACTERS:
         raise arguments.refusal(f"an argument list has at most {MAX_CHARACTERS:,} characters")
-    waiting = None
+    waiting, command = None, list[str]()
     for number, line in enumerate(text.split("\n"), start=1):
         try:
             words = shlex.split(_unwrapped(line), comments=True)
         except ValueError as error:
             raise arguments.refusal(str(error).lower(), number) from None
-        # A value may have a line to itself. Any other line that starts with no flag is a command.
-        written = arguments.words.get(waiting or "", []) if len(words) == 1 else []
+        command += words
+        if not line.rstrip().endswith("\\"):
+            _keep_words(arguments.words, command)
+            command = []
         for word in words:
             if word.startswith("--"):
                 flag, has_value, value = word[2:].partition("=")
                 flag = flag.replace("_", "-")
                 arguments.given[flag] = (value, number)
-                waiting, written = None if has_value else flag, []
-                if not _LAUNCHER_FLAG.fullmatch(flag):
-                    arguments.words[flag] = written
+                waiting = None if has_value else flag
             elif waiting:
                 arguments.given[waiting], waiting = (word, number), None
-            if _SHELL_WORD.match(word):
-                written = []
-            written.append(word)
+    _keep_words(arguments.words, command)
     if not arguments.given:
         raise arguments.refusal("neither a Hugging Face config.json nor Megatron arguments")
     return arguments
+
+
+def _keep_words(kept: dict[str, list[str]], command: list[str]) -> None:
+    """Add one command's flags with their values, but not those of a launcher or another program."""
+    last = next(reversed(kept.values()), [])
+    if len(command) == len(last) == 1 and _NUMBER.fullmatch(command[0]) and "=" not in last[0]:
+        last += command  # A number may have a line to itself.
+    scripts = [
+        index
+        for index, (before, word) in enumerate(pairwise(["", *command]))
+        if word.endswith(".py") and not (before.startswith("--") and command[0].startswith("--"))
+    ]
+    if not (scripts or (command and _STARTS_MEGATRON.match(command[0]))):
+        return
+    written: list[str] = []
+    for word in command[scripts[0] if scripts else 0 :]:
+        if word in ("|", "&&", "||", ";"):
+            break
+        if word.startswith("--") or _SHELL_WORD.match(word):
+            written, flag = [], word[2:].partition("=")[0].replace("_", "-")
+            if word.startswith("--") and not _LAUNCHER_FLAG.fullmatch(flag):
+                kept.pop(flag, None)
+                kept[flag] = written
+        written.append(word)
 
 
 def _unwrapped(line: str) -> str:

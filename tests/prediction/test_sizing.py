@@ -70,3 +70,16 @@ def test_a_fabric_with_its_own_addresses_and_no_gateways_is_sized(examples):
     )
     [pair] = size(load_topology(examples / "routed.yaml"), copy, 0.9, Conditions()).site_pairs
     assert pair.links == 2
+
+
+def test_a_failure_that_holds_the_job_back_is_named(two_sites, examples):
+    found = size(two_sites, load_job(examples / "train.yaml"), 0.99, Conditions())
+    assert found.healthy.met
+    assert found.any_one_failure.reason.startswith("the loss of switch ")
+
+
+def test_a_job_in_one_site_needs_no_link(aidc, examples, write):
+    inside = write(
+        {"name": "in", "hosts": "a-h[0-1]", "collectives": [{"op": "all-reduce", "bytes": "1GB"}]}
+    )
+    assert "healthy: 0 bit/s" in aidc.text("size", examples / "two-sites.yaml", inside)

@@ -130,7 +130,7 @@ def test_a_scripts_launcher_and_shell_words_are_not_megatrons(tmp_path):
     script = (
         f"torchrun --nproc_per_node 8 train.py \\\n{OWN} \\\n--data-path 1 x 2 y 2>&1 | tee log\n"
     )
-    (tmp_path / "run.sh").write_text(script)
+    (tmp_path / "run.sh").write_text(f"mkdir --parents out\nsrun --mpi=pmix {script}")
     (tmp_path / "job.json").write_text(json.dumps({"name": "j", "hosts": "h", "model": "run.sh"}))
     words = open_job(tmp_path / "job.json").megatron_arguments
     assert words == (*shlex.split(OWN), "--data-path", "1", "x", "2", "y")

@@ -80,7 +80,7 @@ def predict(
     check_targets(plot, None, [topology_file, job_file, *(beside or ())])
     axis, values = _read_sweep(sweep) if sweep else (None, [])
     topology, source = read_topology(topology_file), open_job(job_file)
-    others = load_jobs(*(beside or ()))
+    others = load_jobs(job_file, *beside)[1:] if beside else []
     for other in others:
         with other.document.located():
             expand(topology, other.job)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from aidc.errors import AidcError
+from aidc.errors import AidcError, InputError, Problem
 from aidc.units import RATE
 from aidc_cli import conditions as flags
 from aidc_cli.options import Format, JobFile, Output, TopologyFile, read_topology
@@ -37,11 +37,15 @@ def size(
     """
     conditions = flags.read(locals())
     from aidc.formats.jobs import open_job
-    from aidc_te.prediction import sizing
+    from aidc_te.prediction import sizing, variants
 
     if not 0 < efficiency <= 1:
         raise AidcError(f"--efficiency: must be above 0 and at most 1, like 0.95; got {efficiency}")
     topology, source = read_topology(topology_file), open_job(job_file)
+    if not variants.long_links(topology):
+        raise InputError(
+            Problem("no long link is up, so there is none to size", file=str(topology_file))
+        )
     with source.document.located():
         found = sizing.size(topology, source.job, efficiency, conditions)
     if output is Format.JSON:
@@ -49,12 +53,6 @@ def size(
         return
     print(f"The {found.long_links:,} long links now carry {RATE.format(found.present_bps)}.")
     print(f"For {100 * found.target:g}% of one ideal site (modelled):")
-    for name, need in (("healthy", found.healthy), ("any one failure", found.any_one_failure)):
-        if need.met and need.capacity_bps:
-            worst = f"; the worst is {need.worst_failure}" if need.worst_failure else ""
-            print(f"  {name}: {RATE.format(need.capacity_bps)}{worst}")
-        else:
-            print(f"  {name}: out of reach, since {need.reason}")
     print()
     print_table(
         ["between", "each link", "present", "needed", "with one failure"],
@@ -68,4 +66,11 @@ def size(
             for pair in found.site_pairs
         ),
     )
+    print("\nIf the present links were instead made wider or narrower alike, they would need:")
+    for name, need in (("healthy", found.healthy), ("any one failure", found.any_one_failure)):
+        if need.met and need.capacity_bps is not None:
+            worst = f"; the worst is {need.worst_failure}" if need.worst_failure else ""
+            print(f"  {name}: {RATE.format(need.capacity_bps)}{worst}")
+        else:
+            print(f"  {name}: out of reach, since {need.reason}")
     print_assumptions(found.assumptions)

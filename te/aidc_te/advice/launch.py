@@ -48,7 +48,7 @@ def _megatron_notes(iteration: Iteration, own: Sequence[str]) -> Iterator[str]:
     if not own:
         yield "Add Megatron's flags for the data, tokenizer, optimiser, norms and checkpoints."
     if unresolved := [word for word in own if "$" in word]:
-        yield f"Shell variables in Megatron's arguments are passed on as text: {unresolved[0]:.60}"
+        yield f"Write out these shell variables in Megatron's arguments: {' '.join(unresolved)}"
     if "--use-torch-fsdp2" in own:
         yield "Megatron's own FSDP takes the place of --use-torch-fsdp2: convert the checkpoints."
     if not own and Precision.FP8 in (training.precision, training.parameter_precision):

@@ -132,11 +132,12 @@ def reductions(workload: Workload) -> Iterator[Workload]:
         for each in _ALGORITHMS
         if training.sharding is Sharding.DDP
     ]
-    # Where experts do not allow so many replicas, fewer of them may end at some of the borders.
-    count = math.gcd(replicas_within_sites(iteration), iteration.layout.degrees["edp"])
-    if training.sharding is not Sharding.DDP and count > 1:
+    if training.sharding is not Sharding.DDP:
+        # Fewer replicas may end at some of the borders, and experts may allow no more.
+        most = math.gcd(replicas_within_sites(iteration), iteration.layout.degrees["edp"])
         sharding = Sharding.HSDP if training.sharding is Sharding.FSDP else training.sharding
-        others.append(replace(training, sharding=sharding, replicas=count))
+        counts = (count for count in range(2, most + 1) if most % count == 0)
+        others += (replace(training, sharding=sharding, replicas=count) for count in counts)
     yield workload
     yield from (workload.with_job(replace(job, training=t)) for t in others if t != training)
 

@@ -125,7 +125,7 @@ class _Search:
         if aim == self._target:
             return need, self._least_links(used)
         reason = (
-            f"{trials.obstacle()} the job to {best:.2%} at any capacity;"
+            f"{trials.obstacle(worst)} the job to {best:.2%} at any capacity;"
             f" {aim:.1%} takes {RATE.format(sum(used.values()))}"
         )
         return replace(need, met=False, reason=reason), {}

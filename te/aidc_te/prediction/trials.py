@@ -65,7 +65,7 @@ class Trials:
                     break
         return bool(seconds) and fmean(seconds) <= limit
 
-    def obstacle(self) -> str:
+    def obstacle(self, failure: variants.Part) -> str:
         """What costs the most when capacity is ample, as the start of a sentence."""
         wide, network = variants.with_capacity(self.outline, self.ample), self._network
         unlimited = network.stopwatch.with_windows(None, None)
@@ -77,7 +77,9 @@ class Trials:
             filter(None, (self._conditions.window, self._conditions.send_window)), default=0
         )
         is_hashed = self._conditions.paths is Paths.ECMP
+        damaged = self.efficiency(wide.with_links_down(failure.ports))
         costs = {
+            f"the loss of {failure.name} holds": given - damaged if failure.ports else -1.0,
             f"the window of {SIZE.format(window)} holds": without_window - given,
             f"the delay of {DURATION.format(delay)} holds": without_delay - without_window,
             f"{'collisions on ' * is_hashed}the sites' own links hold": 1 - without_delay,
