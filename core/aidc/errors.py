@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 KeyPath = tuple[str | int, ...]
 """The way to a value inside a document, such as ``("links", 3, "capacity")``."""
@@ -44,6 +44,10 @@ class InputError(AidcError):
     @classmethod
     def at(cls, *path: str | int, cause: str) -> "InputError":
         return cls(Problem(cause, path))
+
+    def under(self, *path: str | int) -> "InputError":
+        """The same problems, for input that stands at this path in a larger one."""
+        return InputError(*(replace(p, path=(*path, *p.path)) for p in self.problems))
 
     def __str__(self) -> str:
         lines = [str(problem) for problem in self.problems[:MAX_PROBLEMS_SHOWN]]

@@ -8,7 +8,6 @@ import re
 import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from itertools import pairwise
 from typing import Any, TypeVar
 
 from aidc import fields
@@ -110,11 +109,8 @@ def _keep_words(kept: dict[str, list[str]], command: list[str]) -> None:
     last = next(reversed(kept.values()), [])
     if len(command) == len(last) == 1 and _NUMBER.fullmatch(command[0]) and "=" not in last[0]:
         last += command  # A number may have a line to itself.
-    scripts = [
-        index
-        for index, (before, word) in enumerate(pairwise(["", *command]))
-        if word.endswith(".py") and not (before.startswith("--") and command[0].startswith("--"))
-    ]
+    is_list = bool(command) and command[0].startswith("--")
+    scripts = [index for index, word in enumerate(command) if word.endswith(".py") and not is_list]
     if not (scripts or (command and _STARTS_MEGATRON.match(command[0]))):
         return
     written: list[str] = []

@@ -91,6 +91,8 @@ def requests_for(method, path):
     key = next((f.name for f in fields.values() if f.message_type is job_pb2.Job.DESCRIPTOR), None)
     if key is None:
         return [kind(**given)]
+    if path[0] == "beside":
+        key, given["job"] = "beside", to_message(RIVAL, job_pb2.Job)
     inside = path[1:-1] if path[0] == key else ()
     jobs = [job for job in JOBS if holds(job, inside)] or JOBS
     if method.name == "Place":

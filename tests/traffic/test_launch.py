@@ -179,3 +179,10 @@ def test_the_command_writes_arguments_as_a_shell_reads_them(aidc, examples, tmp_
     advice = aidc.json("advise", *files, "--write", tmp_path / "out")
     written = shlex.split((tmp_path / "out" / "megatron.args").read_text())
     assert written == advice["launch"]["megatron_arguments"]
+
+
+@needs_megatron
+def test_experts_get_megatrons_default_dispatcher(own):
+    advice = own("--num-experts 8 --sequence-parallel --disable-bias-linear")
+    default = megatron.check(EQUAL, advice).moe_token_dispatcher_type
+    assert advice.job.training.dispatcher == default == "allgather"

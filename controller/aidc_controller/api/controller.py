@@ -194,9 +194,12 @@ class ControllerService:
         spec = await _spec(request.job, is_live=not request.HasField("topology"))
         conditions = from_message(request.conditions, Conditions)
         check_neighbours(len(request.beside))
-        beside = [
-            await _spec(job, is_live=not request.HasField("topology")) for job in request.beside
-        ]
+        beside = []
+        for index, job in enumerate(request.beside):
+            try:
+                beside.append(await _spec(job, is_live=not request.HasField("topology")))
+            except InputError as error:
+                raise error.under("beside", index) from None
         state = subject(await topology_of(request), self._writer.state)
         found = await self._queue.ask(
             caller().name, questions.predict, state, spec, conditions, beside

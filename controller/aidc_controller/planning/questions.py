@@ -4,7 +4,6 @@ Large answers are serialised messages, so that the controller only has to pass t
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from aidc.errors import InputError
 from aidc.fields import Port
@@ -38,8 +37,7 @@ def try_jobs(state: State, specs: Sequence[bytes]) -> bytes:
             if tried.setdefault(name := job.traffic.job.name, job) is not job:
                 raise InputError.at("name", cause=f"two jobs are named {name!r}")
         except InputError as error:
-            under = (replace(p, path=("jobs", index, *p.path)) for p in error.problems)
-            raise InputError(*under) from None
+            raise error.under("jobs", index) from None
     traffic = traffic_of(stored_jobs(state, fabric) | tried)
     previous = from_message(state.plan(), Plan) if state.jobs else None
     return pack(_plan(fabric, traffic, previous), plan_pb2.Plan)
@@ -53,9 +51,13 @@ def advise(state: State, spec: bytes, search: Conditions | None, words: Sequence
 
 def predict(state: State, spec: bytes, conditions: Conditions, beside: Sequence[bytes]) -> bytes:
     """Return the Prediction message for a job."""
-    found = prediction.predict(
-        LiveFabric.of(state).live, _job(spec), conditions, [*map(_job, beside)]
-    )
+    others = []
+    for index, other in enumerate(beside):
+        try:
+            others.append(_job(other))
+        except InputError as error:
+            raise error.under("beside", index) from None
+    found = prediction.predict(LiveFabric.of(state).live, _job(spec), conditions, others)
     return pack(found, prediction_pb2.Prediction)
 
 

@@ -33,7 +33,7 @@ class JobSource:
     notes: tuple[str, ...] = ()
     """What the files that it names hold, but the job does not."""
     megatron_arguments: tuple[str, ...] = ()
-    """Those that its `model` stands for, word by word."""
+    """Those that a training job's `model` stands for, word by word."""
 
 
 def load_jobs(*paths: str | Path, hosts: Sequence[str] = ()) -> list[JobSource]:
@@ -77,7 +77,8 @@ def _read_job(document: Document, folder: Path, hosts: Sequence[str]) -> JobSour
                 notes += megatron.notes(arguments)
                 words += chain.from_iterable(arguments.words.values())
             notes += _resolve_logs(data, folder)
-    return JobSource(replace(document, data=data).read(Job), document, tuple(notes), tuple(words))
+    job = replace(document, data=data).read(Job)
+    return JobSource(job, document, tuple(notes), tuple(words) if job.training else ())
 
 
 def _key(data: dict[str, Any], name: str) -> str:

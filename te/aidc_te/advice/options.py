@@ -82,16 +82,15 @@ def bases(workload: Workload) -> Iterator[Workload]:
 def fewer_hosts(workload: Workload) -> Iterator[Workload]:
     """Without the hosts that keep equal stages or replicas from ending at site borders.
 
-    The hosts must be in the order of their sites. Unlike the others, this leaves the job out.
+    The hosts must be in the order of their sites. The job as it is does not come first.
     """
-    job, gpus = workload.job, workload.gpus
+    job = workload.job
     by_site = [tuple(hosts) for _, hosts in groupby(job.hosts, workload.long_haul.site_of)]
     if job.rank_map or len(by_site) < 2:
         return
     parallelism, seen = replace(job.parallelism or Parallelism(), dp=None), set()
-    for count in range(
-        len(gpus.hosts) - 1, math.ceil(len(gpus.hosts) * (1 - MOST_LEFT_OUT)) - 1, -1
-    ):
+    fewest = math.ceil(len(job.hosts) * (1 - MOST_LEFT_OUT))
+    for count in reversed(range(fewest, len(job.hosts))):
         for parts in dict.fromkeys([parallelism.pp, *range(1, MAX_REPLICAS + 1)]):
             size = count // parts if count % parts == 0 else len(job.hosts)
             whole = [host for hosts in by_site for host in hosts[: len(hosts) // size * size]]

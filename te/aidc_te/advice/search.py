@@ -40,6 +40,8 @@ def advise(
 
     Raises InputError, with a path into the job, if the job cannot run as it is given.
     """
+    if megatron_arguments and not job.training:
+        raise InputError.at("megatron_arguments", cause="only a training job has any")
     conditions = search or conditions or Conditions()
     network = Network.of(topology, conditions)
     stopwatch, given = network.stopwatch, calibrated(network, job, conditions)

@@ -115,8 +115,7 @@ def neighbours_of(
             found.append(network.workload(with_queue_pairs(other, conditions.queue_pairs)))
             times(network.balanced(), found[-1])
         except InputError as error:
-            under = (replace(p, path=("beside", index, *p.path)) for p in error.problems)
-            raise InputError(*under) from None
+            raise error.under("beside", index) from None
         names.add(other.name)
     return found
 

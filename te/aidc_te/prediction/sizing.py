@@ -104,17 +104,17 @@ class _Search:
 
     def run(self) -> tuple[Need, Mapping[Span, int]]:
         trials, failures = self._trials, self._failures(self._trials.outline)
-        best, worst = min(
+        best, limiting = min(
             (trials.efficiency(self._scaled(trials.ample, part)), part) for part in failures
         )
         if not best:
-            reason = f"the loss of {worst.name} cuts the job in two: it takes a second route"
-            return Need(False, worst_failure=worst.name, reason=reason), {}
+            reason = f"the loss of {limiting.name} cuts the job in two: it takes a second route"
+            return Need(False, worst_failure=limiting.name, reason=reason), {}
         # Efficiency only nears its best, so the nearest target leaves a little room.
         aim = (
             self._target if best >= self._target else math.floor(best * 999) / 1000 or best * 0.999
         )
-        total = trials.ample * _LEAST_SHARE
+        total, worst = trials.ample * _LEAST_SHARE, limiting
         for part in failures:
             if not trials.reaches(self._scaled(total, part), aim):
                 total, worst = self._least_capacity(aim, part, total), part
@@ -125,7 +125,7 @@ class _Search:
         if aim == self._target:
             return need, self._least_links(used)
         reason = (
-            f"{trials.obstacle(worst)} the job to {best:.2%} at any capacity;"
+            f"{trials.obstacle(limiting)} the job to {best:.2%} at any capacity;"
             f" {aim:.1%} takes {RATE.format(sum(used.values()))}"
         )
         return replace(need, met=False, reason=reason), {}
