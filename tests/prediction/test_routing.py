@@ -64,7 +64,7 @@ def test_bad_neighbours_are_named():
     assert "more than the 16" in refusal(predict, TWO_LINKS, copy(0), None, many)
 
 
-def test_checkpoints_are_no_standing_overload_and_leave_a_trainer_its_rate(two_sites, examples):
+def test_checkpoints_are_no_standing_overload_and_spare_a_trainers_own_pairs(two_sites, examples):
     train, checkpoint = (load_job(examples / f"{name}.yaml") for name in ("train", "checkpoint"))
 
     def planned(*jobs):
@@ -76,6 +76,10 @@ def test_checkpoints_are_no_standing_overload_and_leave_a_trainer_its_rate(two_s
     assert shared.summary.max_load > 1 == shared.summary.standing_load
     assert not list(overload(shared.summary))
     assert beside > 0.87 * alone
+    # A NIC pair that both jobs use has one ceiling in all phases, which still lowers its rate.
+    both = {(f.src, f.dst) for f in shared.flows if f.job == checkpoint.name}
+    own = [f for f in shared.flows if f.phase == "dp" and (f.src, f.dst) not in both]
+    assert min(f.rate_bps for f in own) > 0.99 * 400e9
     writes = [8 * f.bytes / f.rate_bps for f in shared.flows if f.job == checkpoint.name]
     assert max(writes) < checkpoint.period / 2
     always, lowered = planned(train, replace(checkpoint, period=None))
