@@ -20,6 +20,10 @@ if ! .venv/bin/pip show --quiet megatron-core 2>/dev/null; then
     .venv/bin/pip install --quiet --no-deps --ignore-requires-python megatron-core==0.19.2
     .venv/bin/pip install --quiet einops==0.8.2
 fi
+if ! .venv/bin/pip show --quiet transformers 2>/dev/null; then
+    echo "Installing transformers into .venv/, to judge the parameter counts"
+    .venv/bin/pip install --quiet transformers==5.27.1
+fi
 
 if ! command -v grpcurl >/dev/null && [ ! -d .tools/grpcurl ] && command -v micromamba >/dev/null; then
     echo "Installing grpcurl from conda-forge into .tools/"

@@ -1,6 +1,7 @@
 """The addresses and numbers that a topology gives, and those that it leaves to be assigned."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from ipaddress import IPv4Interface
 from itertools import chain, count
 from typing import Annotated
@@ -83,6 +84,7 @@ def assign_port_numbers(ports: Sequence[str]) -> dict[str, int]:
     return {port: number or next(free) for port, number in own.items()}
 
 
+@lru_cache(maxsize=4096)
 def _own_number(label: str) -> int | None:
     is_number = label.isascii() and label.isdigit() and not label.startswith("0")
     return int(label) if is_number and int(label) <= _MAX_PORT_NUMBER else None

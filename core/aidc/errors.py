@@ -1,8 +1,9 @@
 """Errors that a user can act on. Anything else that escapes is a bug."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
+from itertools import islice
 
 KeyPath = tuple[str | int, ...]
 """The way to a value inside a document, such as ``("links", 3, "capacity")``."""
@@ -62,11 +63,18 @@ def refuse_if_any(problems: Iterable[Problem]) -> None:
         raise InputError(*found)
 
 
-def suggestion(word: str, known: Iterable[str]) -> str:
+def suggestion(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
     """``"; did you mean 'x'?"`` if a known word is close, else nothing."""
     # difflib takes tens of microseconds a word: look only at words that start alike.
     words = list(known)
     if len(words) > 200:
         words = [other for other in words if other[:4] == word[:4]][:200]
-    close = difflib.get_close_matches(word[:100], words, n=1)
+    close = difflib.get_close_matches(word[:100], words, n=1, cutoff=cutoff)
     return f"; did you mean {close[0]!r}?" if close else ""
+
+
+def few(items: Collection[object], most: int = 4) -> str:
+    """The first items, as a message lists them, and how many more there are."""
+    shown = (repr(item) if not str(item).isprintable() else str(item) for item in items)
+    words = ", ".join(word[:70] for word in islice(shown, most))
+    return words if len(items) <= most else f"{words} and {len(items) - most:,} more"

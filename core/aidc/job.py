@@ -215,6 +215,8 @@ class Training:
     """Of the updates that sites exchange; by default `gradient_precision`."""
     sync_compression: Annotated[float, Parse(fields.Range(fields.number, 1.0, 1e6))] | None = None
     """How many times smaller compression makes those updates."""
+    recompute_layers: Layers | None = None
+    """With `recompute`, how many layers of each virtual stage are recomputed. By default all."""
 
     def __post_init__(self) -> None:
         refuse_if_any(self._problems())
@@ -289,6 +291,7 @@ class Device:
     host: Name
     index: Whole
     name: str | None = None
+    """For a device that NCCL merged from several NICs, their names joined by ``+``."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,10 +1,12 @@
 """The shape of a transformer, and the shapes of some published models."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from enum import StrEnum
 from typing import Annotated
 
-from aidc.errors import Problem, refuse_if_any
+from aidc.errors import KeyPath, Problem, refuse_if_any
 from aidc.fields import Count, Parse, Whole, whole_number
 
 MAX_LAYERS = 4096
@@ -24,11 +26,25 @@ class Experts:
     """The total width of the experts that every token visits."""
     dense_layers: tuple[Whole, ...] = ()
     """The layers, counted from 0, that keep the plain MLP."""
+    width: Count | None = None
+    """Of a token in the routed experts, if it is projected down for them. By default `hidden`."""
 
     def __post_init__(self) -> None:
         if self.active > self.count:
             cause = f"a token cannot visit {self.active} of {self.count} experts"
             refuse_if_any([Problem(cause, ("active",))])
+
+
+@dataclass(frozen=True, slots=True)
+class Indexer:
+    """DeepSeek's sparse attention: a small network chooses the tokens that each token sees."""
+
+    heads: Count
+    head_dim: Count
+    tokens: Count
+    """How many it chooses."""
+    skipped_layers: tuple[Whole, ...] = ()
+    """The layers that use an earlier layer's choice."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +57,37 @@ class LatentAttention:
     rotary_dim: Count
     value_dim: Count
     query_rank: Count | None = None
+    indexer: Indexer | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class SlidingWindow:
+    """Layers whose attention sees only the latest tokens."""
+
+    layers: tuple[Whole, ...]
+    tokens: Count
+
+
+class LinearKind(StrEnum):
+    MAMBA2 = "mamba2"
+    GATED_DELTA_NET = "gated-delta-net"
+    LIGHTNING = "lightning"
+
+
+@dataclass(frozen=True, slots=True)
+class LinearAttention:
+    """Layers that keep a state of fixed size, in place of attention's keys and values."""
+
+    kind: LinearKind
+    layers: tuple[Whole, ...]
+    key_heads: Count
+    """Mamba's groups."""
+    key_dim: Count
+    """Mamba's state size."""
+    value_heads: Count
+    value_dim: Count
+    kernel: Whole = 4
+    """The tokens that the convolution spans."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +110,16 @@ class Shape:
     """Learned position embeddings."""
     experts: Experts | None = None
     latent: LatentAttention | None = None
+    attention_gate: bool = False
+    """Whether attention's output is gated, by a matrix as large as that of the queries."""
+    window: SlidingWindow | None = None
+    linear: tuple[LinearAttention, ...] = ()
+    mlp_only_layers: tuple[Whole, ...] = ()
+    """Those with no attention of any kind, as in a hybrid of Mamba, attention and MLP layers."""
+    attention_only_layers: tuple[Whole, ...] = ()
+    """Those with no MLP and no experts."""
+    other_parameters: Annotated[int, Parse(whole_number(-(2**31), 2**31 - 1))] = 0
+    """In all, the small ones that these keys miss: further norms and biases, or fewer."""
 
     def __post_init__(self) -> None:
         refuse_if_any(self._problems())
@@ -73,9 +130,28 @@ class Shape:
         if not (self.head_dim or self.latent) and self.hidden % self.heads:
             cause = f"{self.heads} heads do not divide hidden {self.hidden}: give head_dim"
             yield Problem(cause, ("heads",))
-        if self.experts and (last := max(self.experts.dense_layers, default=0)) >= self.layers:
-            cause = f"there is no layer {last}: they run from 0 to {self.layers - 1}"
-            yield Problem(cause, ("experts", "dense_layers"))
+        for path, layers in self._layer_lists():
+            if (last := max(layers, default=0)) >= self.layers:
+                cause = f"there is no layer {last}: they run from 0 to {self.layers - 1}"
+                yield Problem(cause, path)
+        linear = Counter(layer for each in self.linear for layer in set(each.layers))
+        taken = {*linear, *self.attention_only_layers} & set(self.mlp_only_layers)
+        if taken:
+            yield Problem(f"layer {min(taken)} is also given attention", ("mlp_only_layers",))
+        if twice := [layer for layer, kinds in linear.items() if kinds > 1]:
+            yield Problem(f"layer {min(twice)} is of two kinds", ("linear",))
+
+    def _layer_lists(self) -> Iterator[tuple[KeyPath, tuple[int, ...]]]:
+        if self.experts:
+            yield ("experts", "dense_layers"), self.experts.dense_layers
+        if self.latent and self.latent.indexer:
+            yield ("latent", "indexer", "skipped_layers"), self.latent.indexer.skipped_layers
+        if self.window:
+            yield ("window", "layers"), self.window.layers
+        for index, each in enumerate(self.linear):
+            yield ("linear", index, "layers"), each.layers
+        yield ("mlp_only_layers",), self.mlp_only_layers
+        yield ("attention_only_layers",), self.attention_only_layers
 
 
 _LLAMA3 = Shape(layers=32, hidden=4096, heads=32, kv_heads=8, ffn=14336, vocabulary=128256)

@@ -237,7 +237,6 @@ def _table_reader(kind: Any, read_list: _Reader) -> _Reader:
     Anything else, and every fault, is left to `read_list`.
     """
     readers = _field_readers(kind)
-    defaults = {field.name: field.default for field in dataclasses.fields(kind)}
 
     def read_table(data: Any) -> Any:
         if isinstance(data, Records):
@@ -246,25 +245,31 @@ def _table_reader(kind: Any, read_list: _Reader) -> _Reader:
             given = set().union(*data)
             if given and given.issubset(readers):
                 with suppress(ValueError, InputError):
-                    columns = (
-                        _read_column(data, key, reader, defaults[key])
-                        if key in given or defaults[key] is dataclasses.MISSING
-                        else repeat(defaults[key])
-                        for key, reader in readers.items()
-                    )
-                    return tuple(map(kind, *columns))
+                    return read_columns(kind, {k: [row.get(k) for row in data] for k in given})
         return read_list(data)
 
     return read_table
 
 
-def _read_column(
-    rows: list[dict[str, Any]], key: str, reader: _Reader, default: object
-) -> list[Any]:
-    cells = [row.get(key) for row in rows]
+def read_columns(kind: type[T], columns: Mapping[str, list[Any]]) -> tuple[T, ...]:
+    """Records from a list of plain values for each key. Its errors do not name the place."""
+    record: Any = kind
+    if not columns:
+        raise ValueError("no key is given")
+    readers = _field_readers(record)
+    values = (
+        _read_column(columns[field.name], readers[field.name], field.default)
+        if field.name in columns
+        else repeat(*_read_column([None], readers[field.name], field.default))
+        for field in dataclasses.fields(record)
+    )
+    return tuple(map(kind, *values))
+
+
+def _read_column(cells: list[Any], reader: _Reader, default: object) -> list[Any]:
     kinds = set(map(type, cells))
     if types.NoneType in kinds and default is dataclasses.MISSING:
-        raise ValueError(f"{key!r} is missing")
+        raise ValueError("a key is missing")
     # Most columns repeat a few values. Mixed kinds cannot share a dict, since 1 == True.
     is_uniform = kinds - {types.NoneType} in ({str}, {int}, {float}, {bool}, set())
     if is_uniform and len(set(cells[:_TABLE_ROWS])) < _TABLE_ROWS // 2:

@@ -157,6 +157,8 @@ class SwitchStatus:
     """Given for a BGP switch that has a session."""
     graceful_restart: bool | None = None
     """For the same switches: whether it keeps its pins when the controller stops."""
+    out_of_touch: str | None = None
+    """The name of its site process, while that is out of touch."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -40,7 +40,7 @@ from aidc.fields import (
 from aidc.units import FIBRE_SECONDS_PER_METRE
 
 MAX_NODES = 1_000_000
-MAX_LINKS = 2_000_000
+MAX_LINKS = 4_000_000
 DEFAULT_BUFFER = 64_000_000
 DEFAULT_DELAY = 1e-6
 DEFAULT_MAX_RULES = 1000
@@ -99,6 +99,8 @@ _ABILITIES = {
         Matching.NIC_PAIR, routes=False, fences=False, failover=False, holds_pins=False
     ),
 }
+_HOLD_LINKS = ("link", "addressed_links", "spare_links")
+"""The look-ups that change when a link goes down."""
 _HOST_KEYS = ("gpus", "gpu_tflops", "addresses")
 _SWITCH_KEYS = (
     *("dpid", "buffer", "max_rules"),
@@ -320,6 +322,10 @@ class Topology:
     def spare_links(self) -> tuple[Link, ...]:
         return tuple(link for link in self.links if link.spare)
 
+    @cached_property
+    def links_down(self) -> tuple[Link, ...]:
+        return tuple(link for link in self.links if not link.up)
+
     def peer(self, port: Port) -> Port:
         return self.link[port].other_end(port)
 
@@ -345,16 +351,31 @@ class Topology:
         for port in ports:
             if port not in self.link:
                 raise InputError.at(cause=f"no link at {port!r}{suggestion(port, self.link)}")
-        down = {self.link[port].a for port in ports}
-        links = (replace(link, up=False) if link.a in down else link for link in self.links)
-        return Topology(self.nodes, tuple(links))
+        down = {link.a: replace(link, up=False) for link in map(self.link.__getitem__, ports)}
+        return self._with_states(down)
 
     def with_lit(self, ports: Collection[Port] | None = None) -> "Topology":
         """The same fabric with the spare links at these ports, or all, as links like any other."""
         named = set(listed(ports or ()))
-        lit = {k.a for k in self.spare_links if ports is None or k.a in named or k.b in named}
-        links = (replace(k, spare=False, up=True) if k.a in lit else k for k in self.links)
-        return Topology(self.nodes, tuple(links)) if lit else self
+        lit = (k for k in self.spare_links if ports is None or k.a in named or k.b in named)
+        changed = {link.a: replace(link, spare=False, up=True) for link in lit}
+        return self._with_states(changed) if changed else self
+
+    def _with_states(self, changed: Mapping[Port, Link]) -> "Topology":
+        """With these links, by their `a` ends. Which are up makes no fabric invalid."""
+        links, number = list(self.links), self._link_number
+        for port, link in changed.items():
+            links[number[port]] = link
+        down = sorted({number[link.a] for link in (*self.links_down, *changed.values())})
+        other = object.__new__(Topology)
+        kept = {key: value for key, value in vars(self).items() if key not in _HOLD_LINKS}
+        links_down = tuple(links[index] for index in down if not links[index].up)
+        vars(other).update(kept, links=tuple(links), links_down=links_down)
+        return other
+
+    @cached_property
+    def _link_number(self) -> Mapping[Port, int]:
+        return {link.a: index for index, link in enumerate(self.links)}
 
     def filled(self) -> "Topology":
         """The same fabric with the defaults written out, but for drivers and TCP ports."""

@@ -1,9 +1,11 @@
 """What is wrong, since when, and who is hurt. proto/aidc/v1/status.proto explains each field."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from enum import StrEnum, auto
 
 from aidc.status import PinCounts
+from aidc.units import count_of
 
 
 class Severity(StrEnum):
@@ -32,6 +34,29 @@ class MissingFeature:
 
 
 @dataclass(frozen=True, slots=True)
+class SiteStatus:
+    name: str
+    in_touch: bool = False
+    address: str = ""
+    switches: int = 0
+    heard_time: float | None = None
+    age_seconds: float | None = None
+
+    def aged(self, now: float) -> "SiteStatus":
+        """With `age_seconds` as it is at that time."""
+        heard = now if self.in_touch else self.heard_time
+        return replace(self, age_seconds=None if heard is None else max(now - heard, 0))
+
+    @property
+    def absence(self) -> str:
+        """For a site that is out of touch."""
+        if self.heard_time is None:
+            return f"site {self.name} has not reported yet"
+        since = datetime.fromtimestamp(self.heard_time, UTC).strftime("%H:%M:%S UTC")
+        return f"site {self.name} has been out of touch since {since}"
+
+
+@dataclass(frozen=True, slots=True)
 class Status:
     time: float = 0.0
     revision: int = 0
@@ -45,10 +70,11 @@ class Status:
     counting_switches: int = 0
     pins: PinCounts | None = None
     missing_features: tuple[MissingFeature, ...] = ()
+    sites: tuple[SiteStatus, ...] = ()
 
     @property
     def verdict(self) -> str:
         """Such as ``2 faults, 1 warning``."""
         counts = {s: sum(trouble.severity is s for trouble in self.troubles) for s in Severity}
-        parts = [f"{n:,} {severity}{'s' * (n > 1)}" for severity, n in counts.items() if n]
+        parts = [count_of(n, severity) for severity, n in counts.items() if n]
         return ", ".join(parts) or "nothing is wrong"

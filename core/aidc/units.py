@@ -98,3 +98,9 @@ DURATION = Dimension(
     shown_in=("ns", "\N{MICRO SIGN}s", "ms", "s"),
 )
 LENGTH = Dimension("length", "120km", {"": 1, "m": 1, "km": 1000}, shown_in=("m", "km"))
+
+
+def count_of(number: int, noun: str) -> str:
+    """Such as ``1 flow`` or ``2,048 switches``."""
+    plural = {"leaf": "leaves", "switch": "switches"}.get(noun, f"{noun}s")
+    return f"{number:,} {noun if number == 1 else plural}"

@@ -8,9 +8,11 @@ Messages are read through `aidc.schema`, so they are checked exactly as files ar
 import dataclasses
 import re
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from enum import Enum
 from functools import cache
+from operator import attrgetter, methodcaller
 from typing import Any, TypeVar
 
 from google.protobuf.message import Message
@@ -57,15 +59,25 @@ def records_in(kind: Any, descriptor: Any) -> Iterator[tuple[Any, type]]:
 
 
 def _arguments(value: Any, descriptor: Any) -> dict[str, Any]:
-    return {
-        field.name: _argument(item, field)
-        for key, field in mirror(value.__class__, descriptor).items()
-        if (item := getattr(value, key)) is not None
-    }
+    """A field that is None is left unset."""
+    names, get_all, nested = _getters(value.__class__, descriptor)
+    arguments = dict(zip(names, get_all(value), strict=False))
+    for field in nested:
+        arguments[field.name] = _argument(arguments[field.name], field)
+    return arguments
+
+
+@cache
+def _getters(kind: Any, descriptor: Any) -> tuple[list[str], Callable[[Any], Any], list[Any]]:
+    """The fields' names, a function for their values, and the fields that are not plain."""
+    twins = mirror(kind, descriptor)
+    nested = [field for field in twins.values() if field.message_type or field.enum_type]
+    # With a second name, attrgetter returns a tuple even for a single field.
+    return [field.name for field in twins.values()], attrgetter(*twins, "__class__"), nested
 
 
 def _argument(value: object, field: Any) -> object:
-    if field.message_type is None and field.enum_type is None:
+    if value is None or (field.message_type is None and field.enum_type is None):
         return value
     if isinstance(value, Enum):
         return _prefix(field.enum_type) + value.name
@@ -107,7 +119,11 @@ def _plain_value(key: str, value: Any, field: Any, inner: Any) -> object:
 def _records(key: str, messages: Any, kind: Any) -> Iterator[Any]:
     """Reads a long list in batches, so that it is never all plain data, and a fault ends it."""
     for first in range(0, len(messages), BATCH_ITEMS):
-        rows = [_plain(message, kind) for message in messages[first : first + BATCH_ITEMS]]
+        batch = messages[first : first + BATCH_ITEMS]
+        with suppress(ValueError, InputError):
+            yield from schema.read_columns(kind, _columns(batch, kind))
+            continue
+        rows = [_plain(message, kind) for message in batch]
         try:
             yield from schema.read(tuple[kind, ...], rows)
         except InputError as error:
@@ -116,6 +132,26 @@ def _records(key: str, messages: Any, kind: Any) -> Iterator[Any]:
                 for each in error.problems
             )
             raise InputError(*found) from None
+
+
+def _columns(messages: list[Message], kind: Any) -> dict[str, list[Any]]:
+    """As `_plain`, a field at a time, which is several times faster. None stands for unset."""
+    merged, columns = type(messages[0])(), {}
+    for message in messages:
+        merged.MergeFrom(message)
+    given = {field.name for field, _ in merged.ListFields()}
+    for key, field, inner, required in _layout(kind, merged.DESCRIPTOR):
+        if field.name not in given and not required:
+            continue
+        cells = list(map(attrgetter(field.name), messages))
+        if field.has_presence:
+            is_set = list(map(methodcaller("HasField", field.name), messages))
+        else:
+            is_set = [True] * len(cells) if required and not field.enum_type else cells
+        if field.message_type or field.enum_type or field.is_repeated:
+            cells = [_plain_value(key, cell, field, inner) for cell in cells]
+        columns[key] = [cell if has else None for cell, has in zip(cells, is_set, strict=True)]
+    return columns
 
 
 def _plain_item(value: Any, field: Any, inner: Any) -> object:

@@ -1,6 +1,7 @@
 #!/bin/sh
-# Slurm's PrologSlurmctld and EpilogSlurmctld. Slurm passes no PATH, so set these four lines.
+# Slurm's PrologSlurmctld and EpilogSlurmctld. Slurm passes no PATH, so set these five lines.
 export PATH=/opt/aidc/bin:/usr/bin:/bin
+export SLURM_CONF=/etc/slurm/slurm.conf
 export AIDC_SERVER=127.0.0.1:50051
 export AIDC_TTL=10min
 LOG=/var/log/slurm/aidc.log

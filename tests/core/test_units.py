@@ -1,6 +1,6 @@
 import pytest
 
-from aidc.units import DURATION, LENGTH, RATE, SIZE
+from aidc.units import DURATION, LENGTH, RATE, SIZE, count_of
 
 
 @pytest.mark.parametrize(
@@ -44,3 +44,9 @@ def test_format():
     assert DURATION.format(0.0004) == "400 µs"
     assert DURATION.format(1e-6) == "1 µs"
     assert SIZE.format(0) == "0 B"
+
+
+def test_a_noun_agrees_with_its_count():
+    counts = [(0, "flow"), (1, "packet"), (2, "leaf"), (2048, "switch")]
+    expected = ["0 flows", "1 packet", "2 leaves", "2,048 switches"]
+    assert [count_of(*count) for count in counts] == expected

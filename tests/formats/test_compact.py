@@ -49,7 +49,7 @@ def test_long_links_join_all_sites_unless_they_name_some(write):
         (shape("aa"), "site 'a' is declared twice"),
         (shape("ab", [{"between": ["a", "c"]}]), "unknown site 'c'"),
         (shape("a", [{}]), "two or more different sites"),
-        (shape(leaves=10**6, spines=10**6), "the limit is 2,000,000"),
+        (shape(leaves=10**6, spines=10**6), "the limit is 4,000,000"),
         (shape(hosts_per_leaf=600_000), "nodes; the limit is 1,000,000"),
         (shape([f"s{i}" for i in range(257)]), "needs 1 to 256 sites"),
         (shape(["x" * 250]), "too long to start the names"),

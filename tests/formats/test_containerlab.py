@@ -12,6 +12,17 @@ def test_roles_and_sites_come_from_names_images_and_cabling(write):
     assert not unrouted(topology)
 
 
+def test_an_images_publisher_does_not_make_a_host_a_switch(write):
+    text = """
+    topology:
+      nodes: {leaf1: {kind: srl}, leaf2: {kind: srl}, ce1: {kind: linux, image: srl-labs/alpine}}
+      links:
+        - endpoints: ["ce1:eth1", "leaf1:e1-1"]
+        - endpoints: ["ce1:eth2", "leaf2:e1-1"]
+    """
+    assert roles(open_topology(write(text)).topology)["ce1"] == "host"
+
+
 def test_what_is_assumed_or_dropped_is_said(write):
     source = open_topology(write(CONTAINERLAB))
     assert [link.capacity / 1e9 for link in source.topology.links] == [400] * 4 + [100, 400]

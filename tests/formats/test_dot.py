@@ -61,5 +61,5 @@ def test_refusals(write, old, new, message):
 
 
 def test_edges_that_multiply_are_refused(write):
-    crowd = "{" + " ".join(f"n{i}" for i in range(1500)) + "}"
-    assert "more than 2,000,000 edges" in refusal(write(f"graph {{ {crowd} -- {crowd} }}"))
+    crowd = "{" + " ".join(f"n{i}" for i in range(2100)) + "}"
+    assert "more than 4,000,000 edges" in refusal(write(f"graph {{ {crowd} -- {crowd} }}"))

@@ -120,3 +120,54 @@ def test_whatever_switches_join_has_a_route(tmp_path_factory, data):
     graph = nx.Graph(cables)
     for src, dst in unrouted(load_topology(path)):
         assert not nx.has_path(graph, src.partition(":")[0], dst.partition(":")[0])
+
+
+def two_fabrics(more, names=("A-", "B-")):
+    fabrics = (
+        f"h{n}1/{p}leaf{n}1/{p}spine{n}/{p}leaf{n}2/h{n}2 {p}leaf{n}2/router1 {p}leaf{n}2/router2"
+        for n, p in enumerate(names, start=1)
+    )
+    return drawing(" ".join((*fabrics, more)))
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        "B-leaf21/B-sw1/h9",
+        "B-leaf21/B-leaf23/B-spine2 B-leaf21/h8/B-leaf23",
+        "B-leaf21/B-leaf23/B-spine2 B-leaf21/B-sw1/B-leaf23 B-sw1/h9",
+    ],
+    ids=["an access switch", "an MLAG pair", "both"],
+)
+@pytest.mark.parametrize("patterns", [{}, {"A-*": "A", "B-*": "B"}])
+def test_sites_and_roles_survive(write, more, patterns):
+    topology = load_topology(write(two_fabrics(more)), Overrides(sites=patterns))
+    found = roles(topology)
+    assert (topology.sites, unrouted(topology)) == (("A", "B"), [])
+    assert [name for name in found if found[name] == "router"] == ["router1", "router2"]
+    assert [found[f"A-{name}"] for name in ("leaf11", "spine1", "leaf12")] == [
+        "leaf",
+        "spine",
+        "gateway",
+    ]
+    assert {found[name] for name in found if name.startswith("B")} >= {"leaf", "spine", "gateway"}
+
+
+def test_a_backbone_parts_two_fabrics_whose_names_say_nothing(write):
+    source = open_topology(write(two_fabrics("", names=("", ""))))
+    assert "2 site(s), parted by a backbone" in notes(source)
+    assert (roles(source.topology)["spine2"], unrouted(source.topology)) == ("spine", [])
+
+
+def test_an_access_switch_leaves_the_other_leaves_as_they_are(write):
+    path = write(
+        drawing("h1/leaf1/spine1/leaf2/spine2/leaf1 h2/leaf2/sw1/h3 spine1/leaf3/spine2 h4/leaf3")
+    )
+    found = roles(topology := load_topology(path))
+    assert [found[n] for n in ("sw1", "leaf1", "leaf2", "spine1")] == [
+        "leaf",
+        "leaf",
+        "spine",
+        "core",
+    ]
+    assert not unrouted(topology)

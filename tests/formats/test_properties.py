@@ -65,6 +65,7 @@ WRITERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", WRITERS)
 @settings(max_examples=100)
 @given(topologies())
@@ -94,6 +95,7 @@ SCRAPS = st.sampled_from(
 EDITS = st.tuples(st.floats(0, 1), st.integers(0, 12), st.lists(SCRAPS, max_size=3).map("".join))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FILES)
 @settings(max_examples=150)
 @given(st.lists(EDITS, min_size=1, max_size=3))

@@ -124,3 +124,68 @@ def test_case_and_the_form_of_an_accent_split_no_site(write):
 
 def test_a_host_has_one_place(write):
     assert "5: 'c' has another place on line 4" in refusal(write(HOST_LIST + "c,G1,P1,S1\n"))
+
+
+NETBOX = "ID,Termination A,Termination B,Device A,Device B,Length (m)\n"
+HOSTS = "1,eth0,swp1,gpu1,leaf1,\n2,eth0,swp1,gpu2,leaf2,\n"
+
+
+def joined(source):
+    return {(link.a, link.b): link.length for link in source.topology.links}
+
+
+def test_an_export_without_its_device_columns_is_refused(write):
+    sheet = "ID,Termination A,Termination B\n1,eth0,Ethernet1/1\n2,swp1,et-0/0/1\n"
+    assert "1: its rows name ports but no devices" in refusal(write(sheet))
+
+
+def test_a_breakout_cable_is_a_link_for_each_branch(write):
+    rows = '1,swp1,"eth0, eth1",leaf1,gpu1,\n2,"eth0,eth0",swp2,"gpu2,gpu3",leaf1,\n'
+    source = open_topology(write(NETBOX + rows))
+    assert source.topology.nics == ("gpu1:eth0", "gpu1:eth1", "gpu2:eth0", "gpu3:eth0")
+    assert ("gpu3:eth0", "leaf1:swp2/2") in joined(source)
+    assert "split 2 breakout cable(s)" in notes(source)
+
+
+@pytest.mark.parametrize(
+    "row", ['swp1,"eth0,eth1",leaf1,"gpu1,gpu2"', '"1,2","eth0,eth1",leaf1,gpu1']
+)
+def test_branches_that_cannot_be_paired_are_refused(write, row):
+    assert "4: a cable with several ends" in refusal(write(f"{NETBOX}{HOSTS}3,{row},\n"))
+
+
+@pytest.mark.parametrize(
+    "trunks", ["5,Rear 1,Rear 1,x,y,100\n", "5,Rear 1,Rear 1,x,y,100\n6,Rear 2,Rear 2,y,x,100\n"]
+)
+def test_links_are_traced_through_patch_panels(write, trunks):
+    near = "3,swp9,Front 1,leaf1,x,2\n4,Front 2,swp9,x,leaf2,3\n"
+    far = "7,Front 2,swp2,y,spine1,5\n8,swp1,Front 1,spine1,y,5\n"
+    source = open_topology(write(NETBOX + HOSTS + near + trunks + far))
+    lengths = {("leaf1:swp9", "spine1:swp1"): 107, ("leaf2:swp9", "spine1:swp2"): 108}
+    assert (len(joined(source)), lengths.items() <= joined(source).items()) == (4, True)
+    assert "through 2 patch panel(s)" in notes(source)
+    assert "4: it ends at a patch panel" in refusal(write(NETBOX + HOSTS + near + trunks))
+
+
+def test_a_circuit_is_a_long_link_and_parts_two_sites(write):
+    rows = "3,swp9,C-1: Termination A,leaf1,,2\n4,C-1: Termination Z,swp9,,leaf2,2\n"
+    source = open_topology(write(NETBOX + HOSTS + rows + "5,swp8,C-2: Termination A,leaf1,,\n"))
+    assert (joined(source)["leaf1:swp9", "leaf2:swp9"], len(source.topology.sites)) == (100e3, 2)
+    assert "1 cable(s) to a circuit that has no other end: leaf1:swp8" in notes(source)
+
+
+def test_a_switch_that_serves_management_ports_is_dropped_whatever_its_name(write):
+    rows = (
+        "3,mgmt0,1,leaf1,sw9,\n4,fxp0,2,leaf2,sw9,\n5,eno1,3,gpu1,sw9,\n6,swp2,swp2,leaf1,leaf2,\n"
+    )
+    source = open_topology(write(NETBOX + HOSTS + rows))
+    assert source.topology.nics == ("gpu1:eth0", "gpu2:eth0")
+    assert "1 management node(s) and their 3 link(s): sw9" in notes(source)
+
+
+@pytest.mark.parametrize(("front", "rear"), [("Port {} Front", "Port {} Rear"), ("{}F", "{}R")])
+def test_a_panels_ports_may_name_their_side_last(write, front, rear):
+    rows = f"3,swp9,{front.format(3)},leaf1,PP-1,\n4,{rear.format(3)},{rear.format(7)},PP-1,PP-2,\n"
+    rows += f"5,{front.format(7)},swp9,PP-2,leaf2,\n6,rear-nic1,swp2,dispatcher1,leaf1,\n"
+    found = joined(open_topology(write(NETBOX + HOSTS + rows)))
+    assert {("leaf1:swp9", "leaf2:swp9"), ("dispatcher1:rear-nic1", "leaf1:swp2")} < found.keys()

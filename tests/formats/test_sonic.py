@@ -11,6 +11,7 @@ from aidc.errors import AidcError
 from aidc.formats.sonic import port_names, read_switch_config
 from aidc.topology import Link, Node, Role, Topology
 from aidc_controller.southbound.exports.sonic import SonicExport
+from aidc_flowctl.audit.profiles import read_profiles
 from tests.support.static_exports import ACROSS, plan_for, routed_fabric, routed_topology
 
 PORT_CONFIG = """\
@@ -126,3 +127,26 @@ def test_an_unnumbered_link_that_no_loopback_names_is_refused():
         AidcError, match="a-s0:Ethernet16, whose next hop b-s0:Ethernet16 has no address"
     ):
         exported(data)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"NTP": {"a": {}, "a": {"x": "1"}},'
+        ' "PORT": {"Ethernet0": {"lanes": "1", "to": ["a", "b"]}}}',
+        '{"PORT|Ethernet0": {"lanes": "1", "to@": "a,b"}}',
+        '{"PORT|Ethernet0": {"type": "hash", "ttl": -1, "value": {"lanes": "1", "to@": "a,b"}}}',
+    ],
+)
+def test_dumps_with_repeated_or_flat_keys_are_read(write, text):
+    assert read_switch_config(write(text)).tables["PORT"] == {
+        "Ethernet0": {"lanes": "1", "to": ["a", "b"]}
+    }
+    profile = text.replace("PORT", "BUFFER_PROFILE").replace("lanes", "xoff")
+    (found,) = read_profiles(profile.replace("Ethernet0", "pg_lossless_400000_5m_profile"), "dump")
+    assert (found.capacity, found.xoff_bytes) == (400e9, 1)
+
+
+def test_a_repeat_that_would_change_the_answer_is_refused(write):
+    with pytest.raises(AidcError, match="2: 'Ethernet0' is given twice, and differs"):
+        read_switch_config(write('{"PORT": {"Ethernet0": {"lanes": "1"},\n"Ethernet0": {}}}'))

@@ -86,10 +86,11 @@ TWO = {"worker": (2, 2)}
 BOTH = [pod("worker", 0, "a-h0"), pod("worker", 1, "b-h0")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("objects", "message"),
     [
-        (BOTH, "expected one PyTorchJob or Volcano job, found 0"),
+        (BOTH, "MPIJob or Volcano job, found 0"),
         ([volcano(TWO), volcano(TWO)], "found 2"),
         ([volcano(TWO, None), *BOTH], "aidc/job: describe the job's traffic"),
         ([volcano(TWO, "{modle: llama3-8b}"), *BOTH], "did you mean 'model'"),
@@ -151,3 +152,122 @@ def test_a_name_that_kubernetes_or_a_shell_would_misread_is_refused(examples):
     nodes = tuple(replace(n, site="$(id)") if n.site == "a" else n for n in topology.nodes)
     with pytest.raises(InputError, match="cannot be a Kubernetes label"):
         node_labels(replace(topology, nodes=nodes))
+
+
+def manifest(kind, **spec):
+    metadata = {"name": "ring", "uid": "new", "annotations": {"aidc/job": RING}}
+    return {"kind": kind, "metadata": metadata, "spec": spec}
+
+
+def marked(name, node, labels, gpus=0):
+    owner = {"apiVersion": "batch/v1", "kind": "Job", "uid": "between"}
+    metadata = {"name": name, "labels": labels, "ownerReferences": [owner]}
+    return {
+        "kind": "Pod",
+        "metadata": metadata,
+        "spec": template(gpus)["spec"] | {"nodeName": node},
+    }
+
+
+def kubeflow_pod(role, index, node):
+    keys = {"job-name": "ring", "job-role": role, "replica-type": role}
+    labels = {f"training.kubeflow.org/{key}": value for key, value in keys.items()}
+    return marked(f"ring-{role}-{index}", node, labels)
+
+
+def jobset_pod(task, job, index, node, gpus=2):
+    keys = {"jobset-name": "ring", "replicatedjob-name": task, "job-index": str(job)}
+    labels = {f"jobset.sigs.k8s.io/{key}": value for key, value in keys.items()}
+    labels["batch.kubernetes.io/job-completion-index"] = str(index)
+    return marked(f"ring-{task}-{job}-{index}-xyz", node, labels, gpus)
+
+
+WORKERS = [kubeflow_pod("worker", 1, "a-h0"), kubeflow_pod("worker", 0, "b-h0")]
+TWO_WORKERS = {"Worker": {"replicas": 2, "template": template(2)}}
+
+
+def test_a_pod_has_as_many_ranks_as_it_starts_processes(read):
+    job, notes = read(
+        manifest("PyTorchJob", pytorchReplicaSpecs=TWO_WORKERS, nprocPerNode="1"), *WORKERS
+    )
+    assert (job.rank_map, "starts 1 rank" in notes[1]) == (("b-h0:0", "a-h0:0"), True)
+    flagged = template(2)
+    flagged["spec"]["containers"][0]["command"] = ["sh", "-c", "torchrun --nproc_per_node=1 a.py"]
+    specs = {"Worker": {"replicas": 2, "template": flagged}}
+    assert read(manifest("PyTorchJob", pytorchReplicaSpecs=specs), *WORKERS)[0] == job
+    with pytest.raises(InputError, match="starts 3 ranks on 2 GPUs"):
+        read(manifest("PyTorchJob", pytorchReplicaSpecs=TWO_WORKERS, nprocPerNode=3), *WORKERS)
+
+
+@pytest.mark.parametrize("resource", ["habana.ai/gaudi", "example.com/unheard-of"])
+def test_a_launcher_gets_no_rank_whatever_the_workers_ask_for(read, resource):
+    job = json.loads(
+        json.dumps(volcano({"launcher": (1, 0), "worker": (1, 2)})).replace(
+            "nvidia.com/gpu", resource
+        )
+    )
+    assert read(job, pod("launcher", 0, "a-h0"), pod("worker", 0, "b-h0"))[0].hosts == ("b-h0",)
+
+
+@pytest.mark.parametrize(("works", "first"), [(False, ()), (True, ("b-h1",))])
+def test_an_mpi_jobs_launcher_has_ranks_only_if_it_runs_as_a_worker(read, works, first):
+    specs = TWO_WORKERS | {"Launcher": {"template": template(2)}}
+    job = manifest("MPIJob", mpiReplicaSpecs=specs, slotsPerWorker=2, runLauncherAsWorker=works)
+    found, notes = read(job, *WORKERS, kubeflow_pod("launcher", "k7x2p", "b-h1"))
+    assert (found.hosts, found.rank_map, notes) == ((*first, "b-h0", "a-h0"), (), [])
+
+
+def test_a_jobsets_ranks_go_job_by_job(read):
+    each = {"parallelism": 2, "template": template(2)}
+    job = manifest(
+        "JobSet", replicatedJobs=[{"name": "w", "replicas": 2, "template": {"spec": each}}]
+    )
+    nodes = {(1, 0): "a-h0", (0, 1): "b-h0", (0, 0): "b-h1", (1, 1): "a-h1"}
+    pods = [jobset_pod("w", *place, node) for place, node in nodes.items()]
+    found, _ = read(job | {"status": {"restarts": 3}}, *pods)
+    assert (found.hosts, found.attempt) == (("b-h1", "b-h0", "a-h0", "a-h1"), 3)
+
+
+@pytest.mark.slow
+def test_a_train_jobs_nodes_are_read_from_its_pods(read):
+    pods = [jobset_pod("node", 0, 1, "a-h0"), jobset_pod("node", 0, 0, "b-h0")]
+    pods.append(jobset_pod("dataset-initializer", 0, 0, "a-h1", gpus=0))
+    job, notes = read(manifest("TrainJob", trainer={"numNodes": 2}), manifest("JobSet"), *pods)
+    assert (job.hosts, notes) == (("b-h0", "a-h0"), [])
+    assert "every pod is listed" in read(manifest("TrainJob"), *pods)[1][0]
+    with pytest.raises(InputError, match="1 of 3 replicas have no live pod"):
+        read(manifest("TrainJob", trainer={"numNodes": 3}), *pods)
+
+
+def test_labels_go_to_the_nodes_by_their_full_names(aidc, examples, write):
+    names = ["a-h0.east.example", "b-h0.west.example", "control-plane"]
+    nodes = write(
+        {"kind": "List", "items": [{"kind": "Node", "metadata": {"name": n}} for n in names]}
+    )
+    found = aidc.json("kubernetes", "labels", examples / "two-sites.yaml", "--nodes", nodes)
+    assert {n: v["aidc/site"] for n, v in found["nodes"].items()} == {names[0]: "a", names[1]: "b"}
+
+
+@pytest.mark.parametrize(
+    ("command", "ranks", "note"),
+    [
+        ('# torchrun --nproc_per_node=2\ntorchrun --nproc_per_node="1" a.py', 2, "starts 1 rank"),
+        ("torchrun --nproc_per_node=$(EACH) a.py", 2, "starts 1 rank"),
+        ("torchrun --nproc_per_node=$OTHER a.py", 0, "'$OTHER' processes a pod is no number"),
+    ],
+)
+def test_the_count_of_processes_in_a_command(read, command, ranks, note):
+    specs = {"Worker": {"replicas": 2, "template": (own := template(2))}}
+    own["spec"]["containers"][0] |= {"args": [command], "env": [{"name": "EACH", "value": "1"}]}
+    job, notes = read(manifest("PyTorchJob", pytorchReplicaSpecs=specs), *WORKERS)
+    assert (len(job.rank_map), note in notes[-1]) == (ranks, True)
+
+
+def test_mpiruns_own_counts_win_or_are_noted(read):
+    def with_command(words):
+        launcher = {"template": {"spec": {"containers": [{"command": words.split()}]}}}
+        specs = TWO_WORKERS | {"Launcher": launcher}
+        return read(manifest("MPIJob", mpiReplicaSpecs=specs, slotsPerWorker=2), *WORKERS)
+
+    assert with_command("mpirun -np 2 -N 1 a.py")[0].rank_map == ("b-h0:0", "a-h0:0")
+    assert "mpirun starts 3 ranks" in with_command("mpirun -np 3 a.py")[1][0]

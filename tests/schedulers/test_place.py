@@ -15,6 +15,7 @@ def new(write):
     return write({"name": "new", **RING}, "new.json")
 
 
+@pytest.mark.slow
 def test_the_controller_offers_only_hosts_that_no_job_uses(served):
     served.client.submit_job(job("a-h0,b-h0", "old"))
     assert served.client.place(job(), Constraints(count=2)).job.hosts == ("a-h1", "b-h1")

@@ -34,6 +34,23 @@ def attempts(served):
     return {status.name: status.job.attempt for status in served.client.list_jobs()}
 
 
+def sync(cluster, served, *prefix):
+    command = (
+        *prefix,
+        sys.executable,
+        "-m",
+        "aidc_cli",
+        "slurm",
+        "sync",
+        "--grace=0s",
+        "-o",
+        "json",
+    )
+    return json.loads(
+        cluster.run(*command, AIDC_SERVER=served.address, SQUEUE_USERS="nobody", AIDC_TTL="10min")
+    )
+
+
 def test_a_job_is_registered_requeued_and_released(cluster, served, examples):
     number = cluster.start(examples / "slurm" / "train.sbatch")
     name = f"slurm-{number}"
@@ -74,18 +91,51 @@ def test_a_job_starts_while_the_controller_is_frozen(cluster, served, examples):
 
 
 def test_a_job_starts_without_a_controller_and_sync_registers_it(cluster, served, examples):
-    def sync():
-        command = (sys.executable, "-m", "aidc_cli", "slurm", "sync", "--grace=0s", "-o", "json")
-        return json.loads(cluster.run(*command, AIDC_SERVER=served.address, SQUEUE_USERS="nobody"))
-
     script = examples / "slurm" / "train.sbatch"
     cluster.install_hook(examples / "slurm" / "hook.sh", f"unix:{cluster.home}/none")
     good = cluster.start("-N2", "-wa-h0,b-h0", f"--comment={RING}", script)
     bad = cluster.start("-N1", "-wa-h1", f"--comment=aidc: x\n99|0|b-h1|{RING}", script)
     until(lambda: f"slurm-{good}: failed: no controller answers" in cluster.hook_log())
 
-    first = sync()
+    first = sync(cluster, served)
     assert (first["registered"], list(first["refused"])) == ([f"slurm-{good}"], [f"slurm-{bad}"])
-    assert sync()["registered"] == []
+    assert sync(cluster, served)["registered"] == []
     cluster.cancel_all()
-    assert sync()["released"] == [f"slurm-{good}"]
+    assert sync(cluster, served)["released"] == [f"slurm-{good}"]
+
+
+def test_a_heterogeneous_job_is_one_job_with_flows_between_its_sites(cluster, served):
+    script = cluster.home / "both.sbatch"
+    note = "echo $SLURMD_NODENAME > new-$SLURM_PROCID; mv new-$SLURM_PROCID task-$SLURM_PROCID"
+    script.write_text(f"#!/bin/sh\nsrun --het-group=0,1 sh -c '{note}; exec sleep 300'\n")
+    components = ("-N1", "-wb-h1", "--gres=gpu:2", ":", "-N2", "-wa-h[0-1]", "--gres=gpu:2")
+    number = cluster.run("sbatch", "--parsable", f"--comment={RING}", *components, script).strip()
+    tasks = [cluster.home / f"task-{rank}" for rank in range(3)]
+    until(lambda: all(path.exists() for path in tasks))
+    (status,) = until(served.client.list_jobs)
+    assert (status.name, status.job.rank_map) == (f"slurm-{number}", ())
+    assert list(status.job.hosts) == [path.read_text().strip() for path in tasks]
+    flows = served.client.get_plan().flows
+    assert {flow.src[0] + flow.dst[0] for flow in flows} == {"aa", "ab", "ba"}
+    assert sync(cluster, served) == {"registered": [], "released": [], "refused": {}}
+    cluster.cancel_all()
+    until(lambda: not served.client.list_jobs())
+
+
+def test_jobs_that_share_nodes_get_their_own_gpus(cluster, served, examples):
+    options = ("-N2", "-wa-h0,b-h0", "--gres=gpu:1", f"--comment={RING}")
+    for _ in range(2):
+        cluster.start(*options, examples / "slurm" / "train.sbatch")
+    until(lambda: len(served.client.list_jobs()) == 2)
+    ranks = {status.job.rank_map for status in served.client.list_jobs()}
+    assert ranks == {("a-h0:0", "b-h0:0"), ("a-h0:1", "b-h0:1")}
+
+
+def test_sync_refuses_a_user_who_cannot_see_all_jobs(cluster, served, examples):
+    number = cluster.start(examples / "slurm" / "train.sbatch")
+    until(lambda: attempts(served))
+    # Slurm sees another user, who may still read the test's files.
+    reads_all = ("--inh-caps=+dac_override", "--ambient-caps=+dac_override")
+    with pytest.raises(AssertionError, match="hides other users' jobs"):
+        sync(cluster, served, "setpriv", "--reuid=nobody", *reads_all)
+    assert attempts(served) == {f"slurm-{number}": 0}

@@ -7,6 +7,7 @@ import pytest
 
 from aidc.errors import AidcError
 from aidc.schedulers.slurm import Allocation
+from aidc.schedulers.slurm_cluster import Cluster
 
 RING = "collectives: [{op: all-reduce, bytes: 1GB}]"
 
@@ -71,3 +72,46 @@ def test_a_hook_succeeds_and_says_why_when_it_cannot_work(hook, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         address = f"127.0.0.1:{silent.getsockname()[1]}"
         assert hook("prolog", address, slurm(), "1s")["result"] == "failed"
+
+
+@pytest.mark.parametrize(
+    ("release", "parameters", "plugin", "hosts"),
+    [
+        ("25.11.2", "CR_CORE", "tree", "n1,n2,n3,n4"),
+        ("26.05.0", "CR_CORE", "tree", "n2,n4,n1,n3"),
+        ("26.05.0", "CR_CORE,CR_NO_DIST_TOPO_BLOCK", "tree", "n1,n2,n3,n4"),
+        ("26.11.1", "CR_CORE", "torus3d", "n1,n2,n3,n4"),
+    ],
+)
+def test_from_slurm_26_05_ranks_follow_the_leaf_switches(release, parameters, plugin, hosts):
+    """No such release can run here. The order is that of topology_p_get_rank in its source."""
+
+    def ask(*command):
+        if command[0] == "squeue":
+            return f"7|N/A|N/A|0|n[1-4]|aidc: {{{RING}}}{command[4].rpartition(':')[2]}\n"
+        return {
+            "config": f"SLURM_VERSION = {release}\nSelectType = select/cons_tres\n"
+            f"SelectTypeParameters = {parameters}\nTopologyPlugin = topology/{plugin}\n",
+            "topology": "SwitchName=top Level=1 LinkSpeed=1 Nodes=n[1-4] Switches=x,y\n"
+            "SwitchName=x Level=0 LinkSpeed=1 Nodes=n[2,4]\n"
+            "SwitchName=y Level=0 LinkSpeed=1 Nodes=n[1-3]\n",
+        }.get(command[-1], "")
+
+    (found,) = Cluster(ask).allocations()
+    assert (found.nodes, "torus3d" in found.caveat) == (hosts, plugin == "torus3d")
+
+
+def test_a_hook_that_cannot_ask_slurm_says_so_and_never_registers_one_component():
+    def ask(*command):
+        raise AidcError("squeue failed: no answer")
+
+    hook = Allocation.of_hook(slurm())
+    assert "assumed whole nodes" in Cluster(ask).completed(hook, is_heterogeneous=False).caveat
+    with pytest.raises(AidcError, match="other components are not known"):
+        Cluster(ask).completed(hook, is_heterogeneous=True)
+
+
+def test_a_jobs_gpus_follow_the_order_that_its_comment_gives_its_hosts():
+    comment = f"aidc: {{hosts: 'b,a', {RING}}}"
+    job = Allocation(1, 0, "a,b", comment, gpus=("a:1", "a:3", "b:0")).job("slurm")
+    assert job.rank_map == ("b:0", "a:1", "a:3")

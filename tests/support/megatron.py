@@ -75,6 +75,8 @@ def _layers(found, state, pp):
     from megatron.core.transformer.transformer_block import get_num_layers_to_build
 
     config = arguments_module().core_transformer_config_from_args(found)
+    if found.hybrid_layer_pattern:
+        return list(map(len, found.hybrid_layer_pattern.split("|")))
     chunks = found.virtual_pipeline_model_parallel_size
     layers = []
     for chunk, stage in product(range(chunks) if chunks else [None], range(pp)):

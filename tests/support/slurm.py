@@ -28,10 +28,14 @@ MpiDefault=none
 MailProg=/bin/true
 ProctrackType=proctrack/pgid
 TaskPlugin=task/none
-SelectType=select/linear
+SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU
+GresTypes=gpu
+SlurmdParameters=config_overrides
+PrivateData=jobs
 TopologyPlugin=topology/tree
 CommunicationParameters=NoInAddrAny,NoCtldInAddrAny
-SchedulerParameters=batch_sched_delay=0,sched_interval=1,sched_min_interval=0
+SchedulerParameters=batch_sched_delay=0,bf_interval=1,sched_interval=1,sched_min_interval=0
 StateSaveLocation={home}
 SlurmctldPidFile={home}/slurmctld.pid
 SlurmctldLogFile={home}/slurmctld.log
@@ -85,6 +89,7 @@ class Cluster:
             "/opt/aidc/bin": str(Path(sys.executable).parent),
             "127.0.0.1:50051": server,
             "/var/log/slurm": str(self.home),
+            "/etc/slurm": str(self.home),
         }.items():
             assert old in text
             text = text.replace(old, new)
@@ -111,11 +116,15 @@ class Cluster:
 def running(home, topology):
     hosts = [host.name for host in topology.hosts]
     nodes = (
-        f"NodeName={host} NodeHostname=localhost NodeAddr=127.0.0.1 Port={7000 + index}\n"
+        f"NodeName={host} NodeHostname=localhost NodeAddr=127.0.0.1 Port={7000 + index}"
+        f" CPUs=2 Gres=gpu:{topology.gpus(host)}\n"
         for index, host in enumerate(hosts)
     )
     (home / "slurm.conf").write_text("".join(nodes) + CONFIG.format(home=home))
     (home / "topology.conf").write_text(to_slurm(topology))
+    for number in range(gpus := topology.gpus(hosts[0])):
+        (home / f"gpu{number}").touch()
+    (home / "gres.conf").write_text(f"Name=gpu File={home}/gpu[0-{gpus - 1}]\n")
     (home / "hook").write_text("#!/bin/sh\n")
     (home / "hook").chmod(0o755)
     (home / "munge.key").write_bytes(secrets.token_bytes(128))

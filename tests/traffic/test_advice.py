@@ -107,6 +107,7 @@ def test_a_rank_map_is_reordered_with_its_hosts(two_sites):
     assert advice.job.rank_map == ("a-h0:1", "a-h1:0", "b-h0:0", "b-h0:1")
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(st.permutations(["a-h0", "a-h1", "a-h2", "b-h0", "c-h0", "c-h1"]), st.integers(3, 10))
 def test_advice_is_never_slower_and_needs_no_further_advice(hosts, digits):

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not find_spec("torch"), reason="needs PyTorch")
 @pytest.mark.parametrize(
     ("sites", "shares"), [("abab", [300] * 4), ("aaabbc", [200, 200, 200, 300, 300, 600])]

@@ -1,5 +1,3 @@
-import re
-
 import pytest
 
 from aidc import schema, wire
@@ -7,6 +5,7 @@ from aidc.formats import load_job, load_jobs, load_topology, to_yaml
 from aidc.job import Job
 from aidc.v1 import job_pb2
 from aidc_te.traffic import expand
+from tests.support.manual import ROOT, blocks
 from tests.support.traffic_cases import TINY, collective, fabric, job, refusal
 
 TRAINING = {"global_batch": 8, "sequence": 16}
@@ -33,17 +32,18 @@ EVERYTHING = {
 }
 
 
-def test_the_manuals_jobs_run_and_may_share_a_file(examples, write):
-    blocks = re.findall(r"```yaml\n(.*?)```", (examples.parent / "docs/jobs.md").read_text(), re.S)
+def test_the_manuals_jobs_run_and_may_share_a_file(write):
+    pages = (ROOT / "docs/jobs.md", ROOT / "docs/models.md")
+    jobs = [code for page in pages for _, code in blocks(page, "yaml")]
     topology = fabric(64, 64, rails=8)
-    traffic = [expand(topology, source.job) for source in load_jobs(write("---\n".join(blocks)))]
+    traffic = [expand(topology, source.job) for source in load_jobs(write("---\n".join(jobs)))]
     assert [each.phases for each in traffic] == [
         ("pp", "dp"),
-        ("dp",),
         ("all-reduce", "broadcast"),
         ("main",),
         ("checkpoint", "dataset"),
         ("cache",),
+        ("dp",),
     ]
 
 

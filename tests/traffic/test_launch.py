@@ -42,6 +42,7 @@ def llama(topology, parallelism, model="llama3-70b", **training):
     return everywhere(topology, model=model, parallelism=parallelism, training=BATCH | training)
 
 
+@pytest.mark.slow
 @needs_megatron
 @pytest.mark.parametrize("seed", range(12))
 def test_megatron_takes_the_advice_and_builds_the_planned_groups(seed):
@@ -49,6 +50,7 @@ def test_megatron_takes_the_advice_and_builds_the_planned_groups(seed):
     assert megatron.check(topology, advice).num_layers == advice.job.shape.layers
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_the_advice_is_the_best_that_brute_force_finds(seed):
     topology, source = advice_cases.case(seed, rails=2)
@@ -58,6 +60,7 @@ def test_the_advice_is_the_best_that_brute_force_finds(seed):
     assert seconds <= 1.01 * advice_cases.brute_force(topology, source.job)
 
 
+@pytest.mark.slow
 @needs_megatron
 @pytest.mark.parametrize(
     ("more", "search", "gone"),
@@ -92,6 +95,7 @@ def test_what_the_job_file_overrides_is_overridden_in_the_arguments(own):
     )
 
 
+@pytest.mark.slow
 @needs_megatron
 @pytest.mark.parametrize(
     ("parallelism", "training", "flag"),
@@ -108,6 +112,7 @@ def test_layouts_are_spelt_as_megatron_wants_them(parallelism, training, flag):
     megatron.check(EQUAL, advice)
 
 
+@pytest.mark.slow
 @needs_megatron
 @pytest.mark.parametrize("model", PRESETS)
 def test_each_presets_arguments_describe_it(model, write):
@@ -186,3 +191,43 @@ def test_experts_get_megatrons_default_dispatcher(own):
     advice = own("--num-experts 8 --sequence-parallel --disable-bias-linear")
     default = megatron.check(EQUAL, advice).moe_token_dispatcher_type
     assert advice.job.training.dispatcher == default == "allgather"
+
+
+SMALL = {"layers": 8, "hidden": 2048, "heads": 16, "ffn": 4096, "vocabulary": 32000}
+SIZES = {"key_heads": 8, "key_dim": 128, "value_heads": 16, "value_dim": 64}
+LATENT = {"kv_rank": 256, "key_dim": 128, "rotary_dim": 64, "value_dim": 128, "query_rank": 512}
+INDEXER = {"heads": 8, "head_dim": 128, "tokens": 512, "skipped_layers": [2, 4, 6]}
+EXPERTS = {"count": 8, "active": 2, "ffn": 512, "dense_layers": [1], "width": 1024}
+
+
+@pytest.mark.slow
+@needs_megatron
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"attention_gate": True, "window": {"layers": [0, 1, 5], "tokens": 128}},
+        {"linear": [{"kind": "gated-delta-net", "layers": [0, 1, 2, 4], **SIZES}]},
+        {"latent": LATENT | {"indexer": INDEXER}},
+        {
+            "linear": [{"kind": "mamba2", "layers": [0, 2, 6], **SIZES}],
+            "experts": EXPERTS,
+            "attention_only_layers": [0, 2, 4, 6],
+            "mlp_only_layers": [1, 3, 5, 7],
+        },
+    ],
+    ids=lambda keys: next(iter(keys)),
+)
+def test_megatron_takes_todays_kinds_of_layer_and_they_read_back(keys, write):
+    training = BATCH | {"recompute": True, "recompute_layers": 1, "sharding": "zero1"}
+    job = everywhere(EQUAL, shape=SMALL | keys, parallelism={"tp": 2, "pp": 2}, training=training)
+    advice = advise(EQUAL, job)
+    assert megatron.check(EQUAL, advice).recompute_method == "block"
+    words = list(advice.launch.megatron_arguments)
+    assert open_job(write({"name": "j", "hosts": "h", "model": words})).job.shape == job.shape
+
+
+@needs_megatron
+def test_deepspeeds_flags_are_translated(own):
+    advice = own("--deepspeed --zero-stage 1 --checkpoint-activations --no-pipeline-parallel")
+    found = megatron.check(EQUAL, advice)
+    assert (found.use_distributed_optimizer, found.recompute_granularity) == (True, "full")

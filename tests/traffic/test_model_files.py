@@ -8,6 +8,7 @@ from aidc import megatron
 from aidc.errors import InputError
 from aidc.formats import load_job
 from aidc.formats.jobs import open_job
+from aidc.formats.launches import read_launch
 from aidc.models import PRESETS
 from tests.support.traffic_cases import refusal
 
@@ -116,7 +117,7 @@ def test_a_folder_stands_for_its_config(write, tmp_path):
             LLAMA | {"model_type": "mamba"},
             "config.json:2: model_type: unknown model family 'mamba'",
         ),
-        (LLAMA | {"hidden_size": None}, "'hidden_size' is missing"),
+        (LLAMA | {"hidden_size": None}, "'hidden_size' or 'n_embd' is missing"),
         (LLAMA | {"hidden_size": "wide"}, "config.json:4: hidden_size: expected a number"),
         (DEEPSEEK | {"num_hidden_layers": 10**9}, "num_hidden_layers: must be at most 4,096"),
         ({"hidden_size": 1}, "'model_type' is missing"),
@@ -183,7 +184,7 @@ def test_expert_layer_patterns(job_file, pattern, dense):
 
 def test_what_the_job_cannot_hold_is_noted(job_file):
     source = open_job(job_file(f"{SMALL} {BATCH} --mtp-num-layers 1 --cp-comm-type a2a"))
-    assert [note.split()[0] for note in source.notes] == ["--mtp-num-layers:", "--cp-comm-type"]
+    assert [note.split()[0] for note in source.notes] == ["--mtp-num-layers:", "--cp-comm-type:"]
 
 
 @pytest.mark.parametrize(
@@ -197,7 +198,10 @@ def test_what_the_job_cannot_hold_is_noted(job_file):
         ("--moe-layer-freq [1]*5", "it lists 5 layers, but the model has 12"),
         ("--pipeline-model-parallel-layout '((t*999)*999)*999'", "more than 4,096 layers"),
         ("--pipeline-model-parallel-layout 'E(t|L'", "expected stages of E, t, m and L"),
-        ("--hidden-size ${WIDTH}", "--hidden-size: expected a number, got '${WIDTH}'; write the"),
+        (
+            "--hidden-size ${WIDTH}",
+            "model.txt:2: no value is known for WIDTH, so none for --hidden-size",
+        ),
         ("--split '1,2", "model.txt:2: no closing quotation"),
     ],
 )
@@ -216,6 +220,6 @@ def test_mangled_expressions_give_a_refusal_or_a_value(text):
     flags = f"--num-experts 4 --moe-layer-freq '{text}' --pipeline-model-parallel-layout '{text}'"
     for read in (megatron.shape, megatron.training):
         try:
-            assert read(megatron.parse_arguments(f"{SMALL} {flags}", "file"))
+            assert read(read_launch(f"{SMALL} {flags}", "file", {}).arguments)
         except InputError as error:
             assert error.problems[0].line == 1  # noqa: PT017

@@ -93,11 +93,11 @@ def test_expected_bytes_move_onto_the_pairs_that_were_seen():
 
 def test_a_device_that_the_topology_lacks_is_refused():
     for src, message in (
-        (("x", 0), "unknown host 'x'"),
+        (("x", 0), "logs name x, but the topology has no such host"),
         (("a-h0", 4), "NCCL used device 4 of a-h0"),
     ):
         seen = job(observed=[observed(src, ("a-h1", 0))])
-        assert f"observed[0]: {message}" in refusal(expand, fabric(2), seen)
+        assert message in refusal(expand, fabric(2), seen)
 
 
 def test_explain_compares_logs_with_what_was_expected(aidc, examples, write):

@@ -64,6 +64,7 @@ def check(op, algorithm, group, size):
     assert (got == wanted).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("op", "algorithm"), FORMS)
 @given(groups(), SIZES)
 def test_every_member_ends_with_the_right_result(op, algorithm, group, size):
@@ -82,6 +83,7 @@ def test_all_reduce_is_right_for_every_count_of_hosts(algorithm):
         check(Op.ALL_REDUCE, algorithm, one_per_host(count // 3, count - count // 3), 101)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("op", "algorithm"), FORMS)
 @given(groups(), SIZES)
 def test_totals_are_the_sum_of_the_steps(op, algorithm, group, size):

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from itertools import islice
+from typing import Any
 from unicodedata import normalize
 
-from aidc.errors import InputError, Problem
-from aidc.schema import MAX_PROBLEMS
+from aidc.errors import InputError, Problem, few
+from aidc.schema import MAX_PROBLEMS, spelling
 
 QUANTITY_KEYS = {
     **dict.fromkeys(("capacity", "speed", "bandwidth", "bw", "rate"), "capacity"),
@@ -48,6 +48,10 @@ class Cable:
     up: bool = True
     addresses: dict[str, str] | None = None
     """As written, by a link's keys: `a_address` and `b_address`."""
+    onward: tuple["Cable", ...] = ()
+    """The further cables of a link that passes patch panels. Their lengths add to its own."""
+    has_circuit: bool = False
+    """Whether a carrier's circuit is a part of it. The length of that is not known."""
 
 
 @dataclass
@@ -81,7 +85,7 @@ class Cabling:
     def note(self, what: str, examples: Collection[object]) -> None:
         """If there are any examples: `what`, with ``{}`` for their count, and the first few."""
         if examples:
-            self.notes.append(f"{what.format(f'{len(examples):,}')}: {listed(examples)}")
+            self.notes.append(f"{what.format(f'{len(examples):,}')}: {few(examples)}")
 
 
 class Spellings:
@@ -100,15 +104,16 @@ class Spellings:
         cabling.note("took {} name(s) to differ from an earlier one only in case", self._others)
 
 
-def listed(items: Collection[object], most: int = 4) -> str:
-    shown = (repr(item) if not str(item).isprintable() else str(item) for item in items)
-    words = ", ".join(word[:70] for word in islice(shown, most))
-    return words if len(items) <= most else f"{words} and {len(items) - most:,} more"
-
-
 def as_name(written: str) -> str:
     """The text with a dash for whatever a name cannot hold, and accents in one form."""
     return _NOT_IN_A_NAME.sub("-", normalize("NFC", written.strip()))
+
+
+def keyed(value: object) -> dict[str, Any]:
+    """A mapping with its keys in one spelling. Anything else counts as empty."""
+    if not isinstance(value, dict):
+        return {}
+    return {spelling(key): item for key, item in value.items()}
 
 
 def first_of(attributes: Mapping[str, object], keys: Iterable[str]) -> str:

@@ -17,6 +17,7 @@ T = TypeVar("T")
 
 # Finding a line means parsing the file again as YAML, at a few MB a second.
 _MAX_LOCATED_JSON = 5_000_000
+_COMMENTS = ("//", "/*")
 
 
 def _nowhere(path: KeyPath) -> None:
@@ -64,10 +65,12 @@ class Document:
 
 def parse(text: str, file: str) -> list[Document]:
     """The documents of a YAML or JSON text, without the empty ones. There is at least one."""
-    if text.lstrip()[:1] in ("{", "["):
+    if text.lstrip().startswith(("{", "[", *_COMMENTS)):
         try:
             return [_parse_json(text, file)]
         except json.JSONDecodeError as error:
+            if text.startswith(_COMMENTS, error.pos):
+                raise InputError(Problem("JSON has no comments", (), file, error.lineno)) from None
             # YAML's flow style starts alike, and also reads JSON with comments or a last comma.
             broken = InputError(Problem(f"broken JSON: {error.msg}", (), file, error.lineno))
             try:

@@ -4,9 +4,11 @@ A file may name other files: a model's, and NCCL's logs. They are read here, int
 job holds no path and a controller never opens one for a client.
 """
 
+import json
+import re
 import shlex
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -16,11 +18,19 @@ from aidc.errors import InputError, Problem
 from aidc.fields import listed
 from aidc.formats import huggingface, nccl
 from aidc.formats.document import Document, parse
+from aidc.formats.foreign import refuse_if_foreign
 from aidc.formats.text import read_text
 from aidc.job import Job
 from aidc.models import PRESETS
 
+FILE_KEYS = {
+    "variables": "The values of the variables that the launch script does not set itself.",
+    "host_names": "By each name in NCCL's logs that is no host's, such as a pod's: its host.",
+}
+"""They say how to read the files that a job names, and are no part of the job."""
+
 _MODEL_SUFFIXES = (".json", ".txt", ".sh", ".args")
+_MEANT_AS_JOB = re.compile(r"\A\s*+[{\[]|\b(name|hosts)[\"' ]*+:", re.I)
 _TOPOLOGY_KEYS = {"links", "sites"}
 
 
@@ -34,13 +44,14 @@ class JobSource:
     """What the files that it names hold, but the job does not."""
     megatron_arguments: tuple[str, ...] = ()
     """Those that a training job's `model` stands for, word by word."""
+    host_names: Mapping[str, str] = field(default_factory=dict)
 
 
 def load_jobs(*paths: str | Path, hosts: Sequence[str] = ()) -> list[JobSource]:
     """Every job in the files, in order. One that names no hosts gets `hosts`."""
     sources: dict[str, JobSource] = {}
     for path in paths:
-        for whole in parse(read_text(path), str(path)):
+        for whole in _documents(read_text(path), str(path)):
             for document in whole.items():
                 source = _read_job(document, Path(path).parent, hosts)
                 if first := sources.get(name := source.job.name):
@@ -63,8 +74,22 @@ def load_job(path: str | Path) -> Job:
     return open_job(path).job
 
 
+def _documents(text: str, file: str) -> list[Document]:
+    try:
+        documents = parse(text, file)
+    except InputError as error:
+        refuse_if_foreign(text, file, "a job file")
+        if _MEANT_AS_JOB.search(text) or "broken YAML" not in str(error):
+            raise
+        cause = "not a job file: expected YAML or JSON with the job's name and what it sends"
+        raise InputError(Problem(cause, file=file)) from None
+    if isinstance(documents[0].data, str):
+        refuse_if_foreign(text, file, "a job file")
+    return documents
+
+
 def _read_job(document: Document, folder: Path, hosts: Sequence[str]) -> JobSource:
-    data, notes, words = document.data, list[str](), list[str]()
+    data, notes, words, host_names = document.data, list[str](), list[str](), dict[str, str]()
     if isinstance(data, dict):
         data = dict(data)
         if _key(data, "name") not in data and _TOPOLOGY_KEYS & set(map(schema.spelling, data)):
@@ -73,12 +98,11 @@ def _read_job(document: Document, folder: Path, hosts: Sequence[str]) -> JobSour
         if hosts and not data.get(key := _key(data, "hosts")):
             data[key] = list(listed(hosts))
         with document.located():
-            if arguments := _resolve_model(data, folder):
-                notes += megatron.notes(arguments)
-                words += chain.from_iterable(arguments.words.values())
-            notes += _resolve_logs(data, folder)
+            variables, host_names = (_take_mapping(data, key) for key in FILE_KEYS)
+            notes, words = _resolve_model(data, folder, variables)
+            notes += _resolve_logs(data, folder, host_names)
     job = replace(document, data=data).read(Job)
-    return JobSource(job, document, tuple(notes), tuple(words) if job.training else ())
+    return JobSource(job, document, tuple(notes), tuple(words) if job.training else (), host_names)
 
 
 def _key(data: dict[str, Any], name: str) -> str:
@@ -86,22 +110,49 @@ def _key(data: dict[str, Any], name: str) -> str:
     return next((key for key in data if schema.spelling(key) == name), name)
 
 
-def _resolve_model(data: dict[str, Any], folder: Path) -> megatron.Arguments | None:
-    """Put what `model` stands for in its place, beneath what the job says itself."""
+def _take_mapping(data: dict[str, Any], name: str) -> dict[str, str]:
+    given = data.pop(key := _key(data, name), None) or {}
+    if not isinstance(given, dict) or any(isinstance(v, dict | list) for v in given.values()):
+        raise InputError.at(key, cause="expected a mapping from names to text")
+    return {
+        name: "" if value is None else value if isinstance(value, str) else json.dumps(value)
+        for name, value in given.items()
+    }
+
+
+def _resolve_model(
+    data: dict[str, Any], folder: Path, variables: Mapping[str, str]
+) -> tuple[list[str], list[str]]:
+    """Put what `model` stands for in its place, beneath what the job says itself.
+
+    Returns the notes, and Megatron's arguments if it stands for those.
+    """
     key = _key(data, "model")
     if (source := _model_text(data.get(key), folder)) is None:
-        return None
+        return [], []
     del data[key]
     text, file = source
     if file and (file.endswith(".json") or text.lstrip().startswith("{")):
-        _fill_in(data, "shape", schema.plain(huggingface.read_config(parse(text, file)[0])))
-        return None
-    arguments = megatron.parse_arguments(text, file)
-    _fill_in(data, "shape", megatron.shape(arguments))
-    if not any(_key(data, kind) in data for kind in ("storage", "inference")):
-        _fill_in(data, "parallelism", megatron.parallelism(arguments))
-        _fill_in(data, "training", megatron.training(arguments))
-    return arguments
+        shape, notes = huggingface.read_config(parse(text, file)[0])
+        _fill_in(data, "shape", schema.plain(shape))
+        return notes, []
+    # The shell's grammar is loaded only for a job that needs it.
+    from aidc.formats.launches import read_launch
+
+    launch = read_launch(text, file, variables)
+    trains = not any(_key(data, kind) in data for kind in ("storage", "inference"))
+    sections = ("shape", "parallelism", "training") if trains else ("shape",)
+    found = megatron.job_keys(launch.arguments, {name: _section(data, name) for name in sections})
+    launch.refuse_if_unresolved()
+    for name, keys in found.items():
+        _fill_in(data, name, keys)
+    words = chain.from_iterable(launch.arguments.words.values())
+    return [*megatron.notes(launch.arguments), *launch.notes], list(words)
+
+
+def _section(data: dict[str, Any], name: str) -> dict[str, Any]:
+    own = data.get(_key(data, name))
+    return {schema.spelling(k): v for k, v in own.items()} if isinstance(own, dict) else {}
 
 
 def _model_text(model: object, folder: Path) -> tuple[str, str | None] | None:
@@ -138,14 +189,14 @@ def _fill_in(data: dict[str, Any], name: str, found: dict[str, Any]) -> None:
         data[key] = {k: v for k, v in found.items() if v is not None and k not in taken} | own
 
 
-def _resolve_logs(data: dict[str, Any], folder: Path) -> list[str]:
+def _resolve_logs(data: dict[str, Any], folder: Path, host_names: Mapping[str, str]) -> list[str]:
     """Put the pairs in the logs that `observed` names in their place."""
     key = _key(data, "observed")
     names = data[key] if isinstance(data.get(key), list) else [data.get(key)]
     if not names or not all(isinstance(name, str) for name in names):
         return []
     paths = [path for name in names for path in _files(folder, name, key, in_folder="*.log")]
-    pairs, notes = nccl.read_logs(paths)
+    pairs, notes = nccl.read_logs(paths, host_names)
     if not pairs:
         raise InputError.at(key, cause=" ".join(["the logs join no two hosts.", *notes]))
     data[key] = schema.plain(pairs)

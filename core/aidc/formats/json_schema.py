@@ -16,6 +16,7 @@ from typing import Annotated, Any
 
 from aidc import addressing, fields, schema
 from aidc.formats.compact import Fabric
+from aidc.formats.jobs import FILE_KEYS
 from aidc.job import Job, Lifetime, MinRate, Period
 from aidc.topology import Topology
 
@@ -75,6 +76,8 @@ def job_schema() -> Schema:
     properties = definitions["Job"]["properties"]
     for key in ("model", "observed"):
         properties[key] = {"anyOf": [properties[key], _list_of(_TEXT)]}
+    for key, description in FILE_KEYS.items():
+        properties[key] = {"type": "object", "description": description}
     return {"$schema": _DIALECT, "title": "aidc job", **_list_of(job), "$defs": definitions}
 
 

@@ -7,7 +7,7 @@ hosts log the same words, the communicator that each process set up last tells t
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -23,7 +23,9 @@ _CONNECTION = re.compile(
     r"\[(?P<side>send|receive)\] via NET/(?P<transport>[^/]+)/(?P<device>\d{1,9})"
 )
 _DEVICES = re.compile(r"NET/[^:]+ : Using ")
-_DEVICE = re.compile(r"\[(\d{1,9})\]([\w.-]+)")
+_DEVICE = re.compile(r"\[(\d{1,9})\](?:([\w.+-]+)|=\{([^{}]*)\})")
+_MERGED_PORT = re.compile(r"\] ?([\w.-]+)")
+_FUSED = re.compile(r"NET/[^:]+ : Made virtual device \[(\d{1,9})\] name=([\w.+-]+)")
 _COMMUNICATOR = re.compile(r"(commId \w+|color -?\d+).*- Init START")
 
 _End = tuple[str, int]
@@ -34,6 +36,7 @@ _Sides = dict[str, dict[_End, set[str]]]
 
 @dataclass
 class _Log:
+    host_names: Mapping[str, str]
     connections: dict[str, _Sides] = field(default_factory=dict)
     names: dict[_End, str] = field(default_factory=dict)
     transports: set[str] = field(default_factory=set)
@@ -41,21 +44,29 @@ class _Log:
     def read(self, text: str) -> None:
         communicators: dict[tuple[str, str], str] = {}
         for process, message in _messages(text):
-            host = process[0]
+            host = self.host_names.get(process[0], process[0])
             if line := _CONNECTION.match(message):
                 sides = self.connections.setdefault(line["ends"], {"send": {}, "receive": {}})
                 seen = sides[line["side"]].setdefault((host, int(line["device"])), set())
                 seen.add(communicators.get(process, ""))
                 self.transports.add(line["transport"])
             elif _DEVICES.match(message):
-                self.names |= {(host, int(n)): name for n, name in _DEVICE.findall(message)}
+                for number, name, ports in _DEVICE.findall(message):
+                    self.names[host, int(number)] = name or "+".join(_MERGED_PORT.findall(ports))
+            elif fused := _FUSED.match(message):
+                self.names[host, int(fused[1])] = fused[2]
             elif started := _COMMUNICATOR.search(message):
                 communicators[process] = started[1]
 
 
-def read_logs(paths: Iterable[Path]) -> tuple[tuple[ObservedPair, ...], list[str]]:
-    """The pairs between hosts, and a note on everything that was left out."""
-    log, files = _Log(), []
+def read_logs(
+    paths: Iterable[Path], host_names: Mapping[str, str] | None = None
+) -> tuple[tuple[ObservedPair, ...], list[str]]:
+    """The pairs between hosts, and a note on everything that was left out.
+
+    `host_names` has the host for each name in the logs that is no host's, such as a pod's.
+    """
+    log, files = _Log(host_names or {}), []
     for path in paths:
         log.read(read_text(path))
         files.append(str(path))

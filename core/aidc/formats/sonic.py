@@ -4,6 +4,7 @@ SONiC names a port after its first lane, so the second port of a switch may be E
 or Ethernet8. Only a label or the switch's own port list can tell which.
 """
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Mapping
@@ -11,9 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from aidc.errors import AidcError, InputError, Problem
+from aidc.errors import AidcError, InputError, Problem, few
 from aidc.fields import Port
-from aidc.formats.cabling import listed
 from aidc.formats.document import parse
 from aidc.formats.text import read_text
 from aidc.topology import Topology
@@ -24,6 +24,9 @@ Tables = dict[str, dict[str, dict[str, Any]]]
 UNTESTED = "nothing of this has run on SONiC itself"
 
 _PORT_NAME = re.compile(r"Ethernet\d+", re.ASCII)
+_USED_TABLE = re.compile(
+    r"PORT($|\||_QOS)|BUFFER_|CABLE_|PFC_|QUEUE|WRED_|SCHEDULER|MAP_PFC|\w+_TO_\w+_MAP"
+)
 _DEFAULT_COLUMNS = ["name", "lanes", "alias", "index"]
 
 
@@ -37,19 +40,58 @@ class SwitchConfig:
 
 def read_switch_config(path: str | Path) -> SwitchConfig:
     text, file = read_text(path), str(path)
-    tables = _config_db(text, file) if text.lstrip().startswith("{") else _port_config(text, file)
+    tables = config_db(text, file) if text.lstrip().startswith("{") else _port_config(text, file)
     if not tables.get("PORT"):
         cause = "it lists no ports: expected a port_config.ini, or a config_db.json with PORT"
         raise InputError(Problem(cause, file=file))
     return SwitchConfig(file, tables)
 
 
-def _config_db(text: str, file: str) -> Tables:
-    return {
-        name: {key: entry for key, entry in table.items() if isinstance(entry, dict)}
-        for name, table in parse(text, file)[0].data.items()
-        if isinstance(table, dict)
-    }
+def config_db(text: str, file: str) -> Tables:
+    """From SONiC's own JSON, or from a dump of its Redis with keys such as ``PORT|Ethernet0``.
+
+    As in SONiC, the last of a repeated key holds. In the tables that aidc uses, both must agree.
+    """
+    try:
+        pairs = json.loads(text, object_pairs_hook=tuple, parse_constant=str)
+    except (ValueError, RecursionError):
+        pairs = tuple(parse(text, file)[0].data.items())  # or its refusal, which has the line
+
+    def mapping(value: object, table: str) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for key, item in (
+            value.items() if isinstance(value, dict) else value if isinstance(value, tuple) else ()
+        ):
+            if found.setdefault(key, item) != item and _USED_TABLE.match(table or key):
+                line = text.count("\n", 0, max(text.rfind(f'"{key}"'), 0)) + 1
+                raise InputError(
+                    Problem(f"{key!r:.60} is given twice, and differs", (), file, line)
+                )
+            found[key] = item
+        return found
+
+    tables: Tables = {}
+    for name, value in mapping(pairs, "").items():
+        table, is_flat, key = name.partition("|")
+        entries = mapping(value, table)
+        if is_flat:
+            entries = {
+                key: entries["value"]
+                if entries.get("type") == "hash" and "value" in entries
+                else entries
+            }
+        for key, entry in entries.items():
+            if isinstance(entry, dict | tuple):
+                fields = mapping(entry, table).items()
+                # Redis holds a list as text, under a name that ends in @.
+                tables.setdefault(table, {})[key] = {
+                    k.removesuffix("@"): v.split(",")
+                    if k.endswith("@") and isinstance(v, str)
+                    else v
+                    for k, v in fields
+                    if k != "NULL"
+                }
+    return tables
 
 
 def _port_config(text: str, file: str) -> Tables:
@@ -89,7 +131,7 @@ def unnamed_note(topology: Topology, names: Mapping[str, object]) -> str | None:
     if not (unnamed := [switch.name for switch in topology.switches if switch.name not in names]):
         return None
     return (
-        f"no SONiC file for {listed(unnamed)}, whose ports do not have SONiC's names: label them"
+        f"no SONiC file for {few(unnamed)}, whose ports do not have SONiC's names: label them"
         " as the switch does (Ethernet0, Ethernet8), or give its port_config.ini (--switch-config)"
     )
 
@@ -109,11 +151,11 @@ def _looked_up(labels: Mapping[Port, str], config: SwitchConfig) -> dict[Port, s
             continue
         for port, label in labels.items():
             if len(names[label]) > 1:
-                cause = f"{port} could be any of {listed(names[label])}, which share its {column}"
+                cause = f"{port} could be any of {few(names[label])}, which share its {column}"
                 raise AidcError(f"{config.file}: {cause}: label it with one of those names")
         return {port: names[label][0] for port, label in labels.items()}
     column = min(lacking, key=lambda column: len(lacking[column]))
     raise AidcError(
-        f"{config.file}: no port has the {column} of {listed(lacking[column])}: a switch's"
+        f"{config.file}: no port has the {column} of {few(lacking[column])}: a switch's"
         " labels must all be names, all aliases or all index numbers from this file"
     )

@@ -1,6 +1,6 @@
 """The one place where a file's bytes become text."""
 
-import codecs
+import json
 import sys
 from pathlib import Path
 
@@ -10,12 +10,6 @@ from aidc.units import SIZE
 MAX_FILE_BYTES = 256_000_000
 
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 def read_text(path: str | Path) -> str:
@@ -34,7 +28,7 @@ def read_text(path: str | Path) -> str:
     if raw.startswith(_WORKBOOKS):
         raise InputError(Problem("a workbook or an archive; save it as CSV", file=file))
     try:
-        text = raw.decode(_encoding(raw))
+        text = raw.decode(json.detect_encoding(raw))
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise InputError(Problem("not UTF-8 text; save it as UTF-8", (), file, line)) from None
@@ -43,13 +37,3 @@ def read_text(path: str | Path) -> str:
     if "\0" in text:
         raise InputError(Problem("not a text file", file=file))
     return text.replace("\r\n", "\n").replace("\r", "\n").replace("\N{NO-BREAK SPACE}", " ")
-
-
-def _encoding(raw: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if raw.startswith(mark):
-            return encoding
-    # UTF-16 without a mark: every format here starts with an ASCII character.
-    if raw[:2].count(0) == 1:
-        return "utf-16-be" if raw[0] == 0 else "utf-16-le"
-    return "utf-8"

@@ -8,13 +8,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from aidc import schema
-from aidc.errors import InputError, Problem, suggestion
+from aidc.errors import InputError, Problem, few, suggestion
 from aidc.formats import compact
-from aidc.formats.cabling import Cabling, listed
+from aidc.formats.cabling import Cabling
 from aidc.formats.document import parse
+from aidc.formats.foreign import refuse_if_foreign
 from aidc.formats.inference import ASSUMED_SPEED, Overrides, infer
 from aidc.formats.inference.overrides import by_pattern
-from aidc.formats.readers import containerlab, dot, dot_syntax, ns3, racks, sheets
+from aidc.formats.readers import air, containerlab, dot, dot_syntax, ns3, racks, sheets
 from aidc.formats.readers.table import Table
 from aidc.formats.text import read_text
 from aidc.topology import Driver, Topology
@@ -23,12 +24,15 @@ from aidc.units import RATE
 _TOP_KEYS = ("nodes", "links", "sites", "topology")
 _JOB_KEYS = {"hosts", "flows", "collectives", "parallelism"}
 _DOCUMENT = re.compile(rf"\A\s*+[{{]|^({'|'.join(_TOP_KEYS)}) *+: *+([\[{{&#]|$)", re.M | re.I)
+_MEANT_AS_DOCUMENT = re.compile(
+    rf"""\A\s*+(\{{|\[(?![\w:.-]++]))|^[ \t"']*+({"|".join(_TOP_KEYS)})["' ]*+:""", re.M | re.I
+)
 _SLURM = re.compile(r"^[ \t]*+(SwitchName|BlockName) *=", re.M | re.I)
 _HEAD = 100_000
 """How many characters are searched for the signs of a format."""
 _FORMATS = (
-    "not a topology: expected aidc's YAML or JSON, containerlab, DOT, ns-3's text,"
-    " or CSV with columns such as `from` and `to`"
+    "not a topology: expected aidc's YAML or JSON, containerlab, DOT, NVIDIA Air's JSON, "
+    "ns-3's text, or CSV with columns such as `from` and `to`"
 )
 
 
@@ -74,7 +78,7 @@ def open_topology(path: str | Path, overrides: Overrides | None = None) -> Topol
         topology = _with_drivers(topology, overrides.drivers, str(path))
     if topology.has_own_addresses and (nics := topology.unaddressed_nics):
         lack = f"{len(nics):,} NIC(s) have no address, so their traffic cannot be steered"
-        notes.append(f"{lack}: {listed(nics)}")
+        notes.append(f"{lack}: {few(nics)}")
     return TopologySource(topology, tuple(notes))
 
 
@@ -83,6 +87,17 @@ def load_topology(path: str | Path, overrides: Overrides | None = None) -> Topol
 
 
 def _read(text: str, file: str, overrides: Overrides) -> Topology | Cabling:
+    try:
+        return _read_known(text, file, overrides)
+    except InputError as error:
+        if not _MEANT_AS_DOCUMENT.search(text, 0, _HEAD):
+            refuse_if_foreign(text, file, "a topology")
+            if "broken YAML" in str(error):
+                raise InputError(Problem(_FORMATS, file=file)) from None
+        raise
+
+
+def _read_known(text: str, file: str, overrides: Overrides) -> Topology | Cabling:
     if ns3.recognises(text):
         return ns3.read(text, file)
     if dot_syntax.recognises(text):
@@ -125,6 +140,8 @@ def _read_document(text: str, file: str) -> Topology | Cabling:
     keys = list(map(schema.spelling, document.data)) if isinstance(document.data, dict) else []
     if "topology" in keys:
         return containerlab.read(document)
+    if air.recognises(document.data):
+        return air.read(document)
     if "sites" in keys and "nodes" not in keys:
         with document.located():
             return compact.expand(document.read(compact.Fabric))
@@ -134,7 +151,7 @@ def _read_document(text: str, file: str) -> Topology | Cabling:
         cause = "this is a job, where a topology is expected"
         raise InputError(Problem(cause, (), file, document.line_of(())))
     for key in keys[:20]:
-        if hint := suggestion(key, _TOP_KEYS):
+        if hint := suggestion(key, _TOP_KEYS, cutoff=0.75):
             cause = f"not a topology: unknown key{hint}"
             raise InputError(Problem(cause, (key,), file, document.line_of((key,))))
     raise InputError(Problem(_FORMATS, (), file, document.line_of(())))

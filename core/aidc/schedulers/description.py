@@ -5,6 +5,7 @@ a host outside the job, or anything that decides the job's share of the fabric.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from aidc import schema
 from aidc.errors import InputError, Problem, refuse_if_any, suggestion
@@ -39,6 +40,10 @@ def described_job(text: str, hosts: Sequence[str], **known: object) -> Job:
     if odd := sorted(set(job.hosts) ^ set(hosts)):
         cause = f"must be exactly the hosts that the job was given, but they differ in {odd[0]}"
         raise InputError.at("hosts", cause=cause)
+    if "hosts" in written and "rank_map" not in written and job.rank_map:
+        order = {host: index for index, host in enumerate(job.hosts)}
+        ranks = sorted(job.rank_map, key=lambda place: order[place.partition(":")[0]])
+        return replace(job, rank_map=tuple(ranks))
     return job
 
 

@@ -1,9 +1,6 @@
-"""Slurm's jobs: one from a hook's environment, or all that run from `squeue`."""
+"""One run of a Slurm job, and the job that it describes."""
 
-import os
 import re
-import secrets
-import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
@@ -14,25 +11,28 @@ from aidc.errors import AidcError
 if TYPE_CHECKING:
     from aidc.job import Job
 
-SQUEUE_SECONDS = 30
-
 _MARK = re.compile(r"(?:^|\s)aidc:")
 _NUMBER = re.compile(r"[0-9]{1,10}")
 
 
 @dataclass(frozen=True, slots=True)
 class Allocation:
-    """One run of a Slurm job."""
+    """One run of a Slurm job, with all of its components if it is heterogeneous."""
 
     job_id: int
     restarts: int
     nodes: str
     """A host list, in the order in which Slurm numbers tasks."""
     comment: str
+    gpus: tuple[str, ...] = ()
+    """Each ``host:gpu`` in rank order, if the job has only some of its hosts' GPUs."""
+    caveat: str = ""
+    """What had to be assumed of it."""
 
     @classmethod
     def of_hook(cls, environment: Mapping[str, str]) -> Self:
-        job_id = environment.get("SLURM_JOB_ID", "")
+        """Of a heterogeneous job, it has the leader's number but only one component's nodes."""
+        job_id = environment.get("SLURM_HET_JOB_ID") or environment.get("SLURM_JOB_ID", "")
         restarts = environment.get("SLURM_JOB_RESTART_COUNT", "0")
         if not _NUMBER.fullmatch(job_id) or not _NUMBER.fullmatch(restarts):
             raise AidcError(
@@ -61,30 +61,5 @@ class Allocation:
             tenant=tenant,
             attempt=self.restarts,
             ttl=ttl,
+            rank_map=list(self.gpus),
         )
-
-
-def allocations() -> list[Allocation]:
-    """The jobs that hold nodes now. Raises AidcError unless the list is whole."""
-    # A comment may hold line breaks, and so pose as further jobs. It cannot hold this word.
-    end = f"#{secrets.token_hex(16)}"
-    command = [
-        *("squeue", "--all", "--noheader", "--states=CONFIGURING,RUNNING,SUSPENDED,STOPPED"),
-        f"--Format=JobID:|,RestartCnt:|,NodeList:|,Comment:{end}",
-    ]
-    try:
-        done = subprocess.run(
-            command, capture_output=True, timeout=SQUEUE_SECONDS, check=False, env=_unfiltered()
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise AidcError(f"cannot run squeue: {error}") from None
-    *records, rest = done.stdout.decode(errors="replace").split(f"{end}\n")
-    if done.returncode or rest.strip():
-        raise AidcError(f"squeue failed: {done.stderr.decode(errors='replace').strip() or rest!r}")
-    rows = (record.split("|", 3) for record in records)
-    return [Allocation(int(n), int(restarts), nodes, text) for n, restarts, nodes, text in rows]
-
-
-def _unfiltered() -> dict[str, str]:
-    """Our environment, without the variables by which squeue would leave jobs out."""
-    return {key: value for key, value in os.environ.items() if not key.startswith("SQUEUE_")}

@@ -1007,6 +1007,7 @@ class SwitchStatus(_message.Message):
     RULES_FIELD_NUMBER: _builtins.int
     PINS_FIELD_NUMBER: _builtins.int
     GRACEFUL_RESTART_FIELD_NUMBER: _builtins.int
+    OUT_OF_TOUCH_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     state: Global___SwitchState.ValueType
     reason: _builtins.str
@@ -1015,6 +1016,8 @@ class SwitchStatus(_message.Message):
     """How many rules it should have, default routes included."""
     graceful_restart: _builtins.bool
     """Set for a BGP switch that has a session: whether it keeps its pins when the controller stops."""
+    out_of_touch: _builtins.str
+    """The name of its site process, while that is out of touch. Its state is then DISCONNECTED."""
     @_builtins.property
     def pins(self) -> Global___PinCounts:
         """Set for a BGP switch that has a session. If its forwarding table cannot be read, its state is
@@ -1030,14 +1033,20 @@ class SwitchStatus(_message.Message):
         rules: _builtins.int = ...,
         pins: Global___PinCounts | None = ...,
         graceful_restart: _builtins.bool | None = ...,
+        out_of_touch: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_graceful_restart", b"_graceful_restart", "graceful_restart", b"graceful_restart", "pins", b"pins"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_graceful_restart", b"_graceful_restart", "_out_of_touch", b"_out_of_touch", "graceful_restart", b"graceful_restart", "out_of_touch", b"out_of_touch", "pins", b"pins"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_graceful_restart", b"_graceful_restart", "graceful_restart", b"graceful_restart", "name", b"name", "pins", b"pins", "reason", b"reason", "rules", b"rules", "state", b"state"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_graceful_restart", b"_graceful_restart", "_out_of_touch", b"_out_of_touch", "graceful_restart", b"graceful_restart", "name", b"name", "out_of_touch", b"out_of_touch", "pins", b"pins", "reason", b"reason", "rules", b"rules", "state", b"state"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__graceful_restart: _TypeAlias = _typing.Literal["graceful_restart"]  # noqa: Y015
     _WhichOneofArgType__graceful_restart: _TypeAlias = _typing.Literal["_graceful_restart", b"_graceful_restart"]  # noqa: Y015
+    _WhichOneofReturnType__out_of_touch: _TypeAlias = _typing.Literal["out_of_touch"]  # noqa: Y015
+    _WhichOneofArgType__out_of_touch: _TypeAlias = _typing.Literal["_out_of_touch", b"_out_of_touch"]  # noqa: Y015
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__graceful_restart) -> _WhichOneofReturnType__graceful_restart | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__out_of_touch) -> _WhichOneofReturnType__out_of_touch | None: ...
 
 Global___SwitchStatus: _TypeAlias = SwitchStatus  # noqa: Y015
 

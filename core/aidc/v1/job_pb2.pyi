@@ -39,6 +39,25 @@ LIBRARY_GLOO: Library.ValueType  # 2
 """Over TCP, with one ring that goes the other way round."""
 Global___Library: _TypeAlias = Library  # noqa: Y015
 
+class _LinearKind:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _LinearKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_LinearKind.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    LINEAR_KIND_UNSPECIFIED: _LinearKind.ValueType  # 0
+    LINEAR_KIND_MAMBA2: _LinearKind.ValueType  # 1
+    LINEAR_KIND_GATED_DELTA_NET: _LinearKind.ValueType  # 2
+    LINEAR_KIND_LIGHTNING: _LinearKind.ValueType  # 3
+
+class LinearKind(_LinearKind, metaclass=_LinearKindEnumTypeWrapper): ...
+
+LINEAR_KIND_UNSPECIFIED: LinearKind.ValueType  # 0
+LINEAR_KIND_MAMBA2: LinearKind.ValueType  # 1
+LINEAR_KIND_GATED_DELTA_NET: LinearKind.ValueType  # 2
+LINEAR_KIND_LIGHTNING: LinearKind.ValueType  # 3
+Global___LinearKind: _TypeAlias = LinearKind  # noqa: Y015
+
 class _Precision:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -421,6 +440,12 @@ class Shape(_message.Message):
     POSITIONS_FIELD_NUMBER: _builtins.int
     EXPERTS_FIELD_NUMBER: _builtins.int
     LATENT_FIELD_NUMBER: _builtins.int
+    ATTENTION_GATE_FIELD_NUMBER: _builtins.int
+    WINDOW_FIELD_NUMBER: _builtins.int
+    LINEAR_FIELD_NUMBER: _builtins.int
+    MLP_ONLY_LAYERS_FIELD_NUMBER: _builtins.int
+    ATTENTION_ONLY_LAYERS_FIELD_NUMBER: _builtins.int
+    OTHER_PARAMETERS_FIELD_NUMBER: _builtins.int
     layers: _builtins.int
     hidden: _builtins.int
     heads: _builtins.int
@@ -438,10 +463,26 @@ class Shape(_message.Message):
     tied_embeddings: _builtins.bool
     positions: _builtins.int
     """Learned position embeddings."""
+    attention_gate: _builtins.bool
+    """Whether attention's output is gated, by a matrix as large as that of the queries."""
+    other_parameters: _builtins.int
+    """In all, the small parameters that these fields miss: further norms and biases, or fewer."""
     @_builtins.property
     def experts(self) -> Global___Experts: ...
     @_builtins.property
     def latent(self) -> Global___LatentAttention: ...
+    @_builtins.property
+    def window(self) -> Global___SlidingWindow: ...
+    @_builtins.property
+    def linear(self) -> _containers.RepeatedCompositeFieldContainer[Global___LinearAttention]: ...
+    @_builtins.property
+    def mlp_only_layers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The layers, counted from 0, with no attention of any kind."""
+
+    @_builtins.property
+    def attention_only_layers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The layers with no MLP and no experts."""
+
     def __init__(
         self,
         *,
@@ -458,10 +499,16 @@ class Shape(_message.Message):
         positions: _builtins.int = ...,
         experts: Global___Experts | None = ...,
         latent: Global___LatentAttention | None = ...,
+        attention_gate: _builtins.bool = ...,
+        window: Global___SlidingWindow | None = ...,
+        linear: _abc.Iterable[Global___LinearAttention] | None = ...,
+        mlp_only_layers: _abc.Iterable[_builtins.int] | None = ...,
+        attention_only_layers: _abc.Iterable[_builtins.int] | None = ...,
+        other_parameters: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_gated", b"_gated", "_head_dim", b"_head_dim", "_kv_heads", b"_kv_heads", "_vocabulary", b"_vocabulary", "experts", b"experts", "gated", b"gated", "head_dim", b"head_dim", "kv_heads", b"kv_heads", "latent", b"latent", "vocabulary", b"vocabulary"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_gated", b"_gated", "_head_dim", b"_head_dim", "_kv_heads", b"_kv_heads", "_vocabulary", b"_vocabulary", "experts", b"experts", "gated", b"gated", "head_dim", b"head_dim", "kv_heads", b"kv_heads", "latent", b"latent", "vocabulary", b"vocabulary", "window", b"window"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_gated", b"_gated", "_head_dim", b"_head_dim", "_kv_heads", b"_kv_heads", "_vocabulary", b"_vocabulary", "biases", b"biases", "experts", b"experts", "ffn", b"ffn", "gated", b"gated", "head_dim", b"head_dim", "heads", b"heads", "hidden", b"hidden", "kv_heads", b"kv_heads", "latent", b"latent", "layers", b"layers", "positions", b"positions", "tied_embeddings", b"tied_embeddings", "vocabulary", b"vocabulary"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_gated", b"_gated", "_head_dim", b"_head_dim", "_kv_heads", b"_kv_heads", "_vocabulary", b"_vocabulary", "attention_gate", b"attention_gate", "attention_only_layers", b"attention_only_layers", "biases", b"biases", "experts", b"experts", "ffn", b"ffn", "gated", b"gated", "head_dim", b"head_dim", "heads", b"heads", "hidden", b"hidden", "kv_heads", b"kv_heads", "latent", b"latent", "layers", b"layers", "linear", b"linear", "mlp_only_layers", b"mlp_only_layers", "other_parameters", b"other_parameters", "positions", b"positions", "tied_embeddings", b"tied_embeddings", "vocabulary", b"vocabulary", "window", b"window"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__gated: _TypeAlias = _typing.Literal["gated"]  # noqa: Y015
     _WhichOneofArgType__gated: _TypeAlias = _typing.Literal["_gated", b"_gated"]  # noqa: Y015
@@ -483,6 +530,76 @@ class Shape(_message.Message):
 Global___Shape: _TypeAlias = Shape  # noqa: Y015
 
 @_typing.final
+class SlidingWindow(_message.Message):
+    """Layers whose attention sees only the latest tokens."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LAYERS_FIELD_NUMBER: _builtins.int
+    TOKENS_FIELD_NUMBER: _builtins.int
+    tokens: _builtins.int
+    @_builtins.property
+    def layers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+    def __init__(
+        self,
+        *,
+        layers: _abc.Iterable[_builtins.int] | None = ...,
+        tokens: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["layers", b"layers", "tokens", b"tokens"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SlidingWindow: _TypeAlias = SlidingWindow  # noqa: Y015
+
+@_typing.final
+class LinearAttention(_message.Message):
+    """Layers that keep a state of fixed size, in place of attention's keys and values."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KIND_FIELD_NUMBER: _builtins.int
+    LAYERS_FIELD_NUMBER: _builtins.int
+    KEY_HEADS_FIELD_NUMBER: _builtins.int
+    KEY_DIM_FIELD_NUMBER: _builtins.int
+    VALUE_HEADS_FIELD_NUMBER: _builtins.int
+    VALUE_DIM_FIELD_NUMBER: _builtins.int
+    KERNEL_FIELD_NUMBER: _builtins.int
+    kind: Global___LinearKind.ValueType
+    key_heads: _builtins.int
+    """Mamba's groups."""
+    key_dim: _builtins.int
+    """Mamba's state size."""
+    value_heads: _builtins.int
+    value_dim: _builtins.int
+    kernel: _builtins.int
+    """The tokens that the convolution spans. Default: 4."""
+    @_builtins.property
+    def layers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+    def __init__(
+        self,
+        *,
+        kind: Global___LinearKind.ValueType = ...,
+        layers: _abc.Iterable[_builtins.int] | None = ...,
+        key_heads: _builtins.int = ...,
+        key_dim: _builtins.int = ...,
+        value_heads: _builtins.int = ...,
+        value_dim: _builtins.int = ...,
+        kernel: _builtins.int | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_kernel", b"_kernel", "kernel", b"kernel"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_kernel", b"_kernel", "kernel", b"kernel", "key_dim", b"key_dim", "key_heads", b"key_heads", "kind", b"kind", "layers", b"layers", "value_dim", b"value_dim", "value_heads", b"value_heads"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__kernel: _TypeAlias = _typing.Literal["kernel"]  # noqa: Y015
+    _WhichOneofArgType__kernel: _TypeAlias = _typing.Literal["_kernel", b"_kernel"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__kernel) -> _WhichOneofReturnType__kernel | None: ...
+
+Global___LinearAttention: _TypeAlias = LinearAttention  # noqa: Y015
+
+@_typing.final
 class Experts(_message.Message):
     """The mixture of experts that takes the place of a layer's MLP."""
 
@@ -493,6 +610,7 @@ class Experts(_message.Message):
     FFN_FIELD_NUMBER: _builtins.int
     SHARED_FFN_FIELD_NUMBER: _builtins.int
     DENSE_LAYERS_FIELD_NUMBER: _builtins.int
+    WIDTH_FIELD_NUMBER: _builtins.int
     count: _builtins.int
     active: _builtins.int
     """Per token."""
@@ -500,6 +618,8 @@ class Experts(_message.Message):
     """The width of one expert."""
     shared_ffn: _builtins.int
     """The total width of the experts that every token visits."""
+    width: _builtins.int
+    """Of a token in the routed experts, if it is projected down for them. Default: hidden."""
     @_builtins.property
     def dense_layers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The layers, counted from 0, that keep the plain MLP."""
@@ -512,12 +632,15 @@ class Experts(_message.Message):
         ffn: _builtins.int = ...,
         shared_ffn: _builtins.int = ...,
         dense_layers: _abc.Iterable[_builtins.int] | None = ...,
+        width: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_width", b"_width", "width", b"width"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["active", b"active", "count", b"count", "dense_layers", b"dense_layers", "ffn", b"ffn", "shared_ffn", b"shared_ffn"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_width", b"_width", "active", b"active", "count", b"count", "dense_layers", b"dense_layers", "ffn", b"ffn", "shared_ffn", b"shared_ffn", "width", b"width"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__width: _TypeAlias = _typing.Literal["width"]  # noqa: Y015
+    _WhichOneofArgType__width: _TypeAlias = _typing.Literal["_width", b"_width"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__width) -> _WhichOneofReturnType__width | None: ...
 
 Global___Experts: _TypeAlias = Experts  # noqa: Y015
 
@@ -532,6 +655,7 @@ class LatentAttention(_message.Message):
     ROTARY_DIM_FIELD_NUMBER: _builtins.int
     VALUE_DIM_FIELD_NUMBER: _builtins.int
     QUERY_RANK_FIELD_NUMBER: _builtins.int
+    INDEXER_FIELD_NUMBER: _builtins.int
     kv_rank: _builtins.int
     key_dim: _builtins.int
     """Per head, without the rotary part."""
@@ -539,6 +663,8 @@ class LatentAttention(_message.Message):
     value_dim: _builtins.int
     query_rank: _builtins.int
     """Unset if queries are not compressed."""
+    @_builtins.property
+    def indexer(self) -> Global___Indexer: ...
     def __init__(
         self,
         *,
@@ -547,16 +673,51 @@ class LatentAttention(_message.Message):
         rotary_dim: _builtins.int = ...,
         value_dim: _builtins.int = ...,
         query_rank: _builtins.int | None = ...,
+        indexer: Global___Indexer | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_query_rank", b"_query_rank", "query_rank", b"query_rank"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_query_rank", b"_query_rank", "indexer", b"indexer", "query_rank", b"query_rank"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_query_rank", b"_query_rank", "key_dim", b"key_dim", "kv_rank", b"kv_rank", "query_rank", b"query_rank", "rotary_dim", b"rotary_dim", "value_dim", b"value_dim"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_query_rank", b"_query_rank", "indexer", b"indexer", "key_dim", b"key_dim", "kv_rank", b"kv_rank", "query_rank", b"query_rank", "rotary_dim", b"rotary_dim", "value_dim", b"value_dim"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__query_rank: _TypeAlias = _typing.Literal["query_rank"]  # noqa: Y015
     _WhichOneofArgType__query_rank: _TypeAlias = _typing.Literal["_query_rank", b"_query_rank"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__query_rank) -> _WhichOneofReturnType__query_rank | None: ...
 
 Global___LatentAttention: _TypeAlias = LatentAttention  # noqa: Y015
+
+@_typing.final
+class Indexer(_message.Message):
+    """DeepSeek's sparse attention: a small network chooses the tokens that each token sees."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    HEADS_FIELD_NUMBER: _builtins.int
+    HEAD_DIM_FIELD_NUMBER: _builtins.int
+    TOKENS_FIELD_NUMBER: _builtins.int
+    SKIPPED_LAYERS_FIELD_NUMBER: _builtins.int
+    heads: _builtins.int
+    head_dim: _builtins.int
+    tokens: _builtins.int
+    """How many it chooses."""
+    @_builtins.property
+    def skipped_layers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The layers that use an earlier layer's choice."""
+
+    def __init__(
+        self,
+        *,
+        heads: _builtins.int = ...,
+        head_dim: _builtins.int = ...,
+        tokens: _builtins.int = ...,
+        skipped_layers: _abc.Iterable[_builtins.int] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["head_dim", b"head_dim", "heads", b"heads", "skipped_layers", b"skipped_layers", "tokens", b"tokens"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Indexer: _TypeAlias = Indexer  # noqa: Y015
 
 @_typing.final
 class Training(_message.Message):
@@ -583,6 +744,7 @@ class Training(_message.Message):
     SYNC_OVERLAP_FIELD_NUMBER: _builtins.int
     SYNC_PRECISION_FIELD_NUMBER: _builtins.int
     SYNC_COMPRESSION_FIELD_NUMBER: _builtins.int
+    RECOMPUTE_LAYERS_FIELD_NUMBER: _builtins.int
     global_batch: _builtins.int
     """Sequences per iteration."""
     sequence: _builtins.int
@@ -623,6 +785,8 @@ class Training(_message.Message):
     """Of the updates that sites exchange. Default: gradient_precision."""
     sync_compression: _builtins.float
     """How many times smaller compression makes those updates. Default: 1."""
+    recompute_layers: _builtins.int
+    """With recompute, how many layers of each virtual stage are recomputed. Default: all."""
     @_builtins.property
     def stage_layers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The layers of each stage or each virtual stage. Default: as even as they can be."""
@@ -651,15 +815,18 @@ class Training(_message.Message):
         sync_overlap: _builtins.int | None = ...,
         sync_precision: Global___Precision.ValueType = ...,
         sync_compression: _builtins.float | None = ...,
+        recompute_layers: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_gpu_tflops", b"_gpu_tflops", "_micro_batch", b"_micro_batch", "_replicas", b"_replicas", "_sequence_parallel", b"_sequence_parallel", "_sync_compression", b"_sync_compression", "_sync_every", b"_sync_every", "_sync_fragments", b"_sync_fragments", "_sync_overlap", b"_sync_overlap", "_virtual_stages", b"_virtual_stages", "gpu_tflops", b"gpu_tflops", "micro_batch", b"micro_batch", "replicas", b"replicas", "sequence_parallel", b"sequence_parallel", "sync_compression", b"sync_compression", "sync_every", b"sync_every", "sync_fragments", b"sync_fragments", "sync_overlap", b"sync_overlap", "virtual_stages", b"virtual_stages"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_gpu_tflops", b"_gpu_tflops", "_micro_batch", b"_micro_batch", "_recompute_layers", b"_recompute_layers", "_replicas", b"_replicas", "_sequence_parallel", b"_sequence_parallel", "_sync_compression", b"_sync_compression", "_sync_every", b"_sync_every", "_sync_fragments", b"_sync_fragments", "_sync_overlap", b"_sync_overlap", "_virtual_stages", b"_virtual_stages", "gpu_tflops", b"gpu_tflops", "micro_batch", b"micro_batch", "recompute_layers", b"recompute_layers", "replicas", b"replicas", "sequence_parallel", b"sequence_parallel", "sync_compression", b"sync_compression", "sync_every", b"sync_every", "sync_fragments", b"sync_fragments", "sync_overlap", b"sync_overlap", "virtual_stages", b"virtual_stages"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_gpu_tflops", b"_gpu_tflops", "_micro_batch", b"_micro_batch", "_replicas", b"_replicas", "_sequence_parallel", b"_sequence_parallel", "_sync_compression", b"_sync_compression", "_sync_every", b"_sync_every", "_sync_fragments", b"_sync_fragments", "_sync_overlap", b"_sync_overlap", "_virtual_stages", b"_virtual_stages", "algorithm", b"algorithm", "dispatcher", b"dispatcher", "global_batch", b"global_batch", "gpu_tflops", b"gpu_tflops", "gradient_precision", b"gradient_precision", "micro_batch", b"micro_batch", "overlap", b"overlap", "parameter_precision", b"parameter_precision", "precision", b"precision", "recompute", b"recompute", "replicas", b"replicas", "sequence", b"sequence", "sequence_parallel", b"sequence_parallel", "sharding", b"sharding", "stage_layers", b"stage_layers", "sync_compression", b"sync_compression", "sync_every", b"sync_every", "sync_fragments", b"sync_fragments", "sync_overlap", b"sync_overlap", "sync_precision", b"sync_precision", "virtual_stages", b"virtual_stages"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_gpu_tflops", b"_gpu_tflops", "_micro_batch", b"_micro_batch", "_recompute_layers", b"_recompute_layers", "_replicas", b"_replicas", "_sequence_parallel", b"_sequence_parallel", "_sync_compression", b"_sync_compression", "_sync_every", b"_sync_every", "_sync_fragments", b"_sync_fragments", "_sync_overlap", b"_sync_overlap", "_virtual_stages", b"_virtual_stages", "algorithm", b"algorithm", "dispatcher", b"dispatcher", "global_batch", b"global_batch", "gpu_tflops", b"gpu_tflops", "gradient_precision", b"gradient_precision", "micro_batch", b"micro_batch", "overlap", b"overlap", "parameter_precision", b"parameter_precision", "precision", b"precision", "recompute", b"recompute", "recompute_layers", b"recompute_layers", "replicas", b"replicas", "sequence", b"sequence", "sequence_parallel", b"sequence_parallel", "sharding", b"sharding", "stage_layers", b"stage_layers", "sync_compression", b"sync_compression", "sync_every", b"sync_every", "sync_fragments", b"sync_fragments", "sync_overlap", b"sync_overlap", "sync_precision", b"sync_precision", "virtual_stages", b"virtual_stages"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__gpu_tflops: _TypeAlias = _typing.Literal["gpu_tflops"]  # noqa: Y015
     _WhichOneofArgType__gpu_tflops: _TypeAlias = _typing.Literal["_gpu_tflops", b"_gpu_tflops"]  # noqa: Y015
     _WhichOneofReturnType__micro_batch: _TypeAlias = _typing.Literal["micro_batch"]  # noqa: Y015
     _WhichOneofArgType__micro_batch: _TypeAlias = _typing.Literal["_micro_batch", b"_micro_batch"]  # noqa: Y015
+    _WhichOneofReturnType__recompute_layers: _TypeAlias = _typing.Literal["recompute_layers"]  # noqa: Y015
+    _WhichOneofArgType__recompute_layers: _TypeAlias = _typing.Literal["_recompute_layers", b"_recompute_layers"]  # noqa: Y015
     _WhichOneofReturnType__replicas: _TypeAlias = _typing.Literal["replicas"]  # noqa: Y015
     _WhichOneofArgType__replicas: _TypeAlias = _typing.Literal["_replicas", b"_replicas"]  # noqa: Y015
     _WhichOneofReturnType__sequence_parallel: _TypeAlias = _typing.Literal["sequence_parallel"]  # noqa: Y015
@@ -678,6 +845,8 @@ class Training(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__gpu_tflops) -> _WhichOneofReturnType__gpu_tflops | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__micro_batch) -> _WhichOneofReturnType__micro_batch | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__recompute_layers) -> _WhichOneofReturnType__recompute_layers | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__replicas) -> _WhichOneofReturnType__replicas | None: ...
     @_typing.overload
@@ -911,6 +1080,7 @@ class Device(_message.Message):
     host: _builtins.str
     index: _builtins.int
     name: _builtins.str
+    """For a device that NCCL merged from several NICs, their names joined by "+"."""
     def __init__(
         self,
         *,

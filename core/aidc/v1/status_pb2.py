@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from aidc.v1 import controller_pb2 as aidc_dot_v1_dot_controller__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x14\x61idc/v1/status.proto\x12\x07\x61idc.v1\x1a\x18\x61idc/v1/controller.proto\"\x94\x01\n\x07Trouble\x12#\n\x08severity\x18\x01 \x01(\x0e\x32\x11.aidc.v1.Severity\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0f\n\x07subject\x18\x03 \x01(\t\x12\x0f\n\x07message\x18\x04 \x01(\t\x12\x17\n\nsince_time\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12\x0c\n\x04jobs\x18\x06 \x03(\tB\r\n\x0b_since_time\"@\n\x0eMissingFeature\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08switches\x18\x02 \x01(\x03\x12\x0e\n\x06\x65\x66\x66\x65\x63t\x18\x03 \x01(\t\"\x12\n\x10GetStatusRequest\"\xbf\x02\n\x11GetStatusResponse\x12\x0c\n\x04time\x18\x01 \x01(\x01\x12\x10\n\x08revision\x18\x02 \x01(\x03\x12\x10\n\x08switches\x18\x03 \x01(\x03\x12\x1a\n\x12installed_switches\x18\x04 \x01(\x03\x12\x0c\n\x04jobs\x18\x05 \x01(\x03\x12\x16\n\x0einstalled_jobs\x18\x06 \x01(\x03\x12\x10\n\x08max_load\x18\x07 \x01(\x01\x12\x10\n\x08\x63ounting\x18\x08 \x01(\x08\x12\"\n\x08troubles\x18\t \x03(\x0b\x32\x10.aidc.v1.Trouble\x12\x19\n\x11\x63ounting_switches\x18\n \x01(\x03\x12 \n\x04pins\x18\x0b \x01(\x0b\x32\x12.aidc.v1.PinCounts\x12\x31\n\x10missing_features\x18\x0c \x03(\x0b\x32\x17.aidc.v1.MissingFeature*c\n\x08Severity\x12\x18\n\x14SEVERITY_UNSPECIFIED\x10\x00\x12\x12\n\x0eSEVERITY_FAULT\x10\x01\x12\x14\n\x10SEVERITY_WARNING\x10\x02\x12\x13\n\x0fSEVERITY_NOTICE\x10\x03\x32X\n\rStatusService\x12G\n\tGetStatus\x12\x19.aidc.v1.GetStatusRequest\x1a\x1a.aidc.v1.GetStatusResponse\"\x03\x90\x02\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x14\x61idc/v1/status.proto\x12\x07\x61idc.v1\x1a\x18\x61idc/v1/controller.proto\"\x94\x01\n\x07Trouble\x12#\n\x08severity\x18\x01 \x01(\x0e\x32\x11.aidc.v1.Severity\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0f\n\x07subject\x18\x03 \x01(\t\x12\x0f\n\x07message\x18\x04 \x01(\t\x12\x17\n\nsince_time\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12\x0c\n\x04jobs\x18\x06 \x03(\tB\r\n\x0b_since_time\"@\n\x0eMissingFeature\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08switches\x18\x02 \x01(\x03\x12\x0e\n\x06\x65\x66\x66\x65\x63t\x18\x03 \x01(\t\"\xa1\x01\n\nSiteStatus\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08in_touch\x18\x02 \x01(\x08\x12\x0f\n\x07\x61\x64\x64ress\x18\x03 \x01(\t\x12\x10\n\x08switches\x18\x04 \x01(\x03\x12\x17\n\nheard_time\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12\x18\n\x0b\x61ge_seconds\x18\x06 \x01(\x01H\x01\x88\x01\x01\x42\r\n\x0b_heard_timeB\x0e\n\x0c_age_seconds\"\x12\n\x10GetStatusRequest\"\xe3\x02\n\x11GetStatusResponse\x12\x0c\n\x04time\x18\x01 \x01(\x01\x12\x10\n\x08revision\x18\x02 \x01(\x03\x12\x10\n\x08switches\x18\x03 \x01(\x03\x12\x1a\n\x12installed_switches\x18\x04 \x01(\x03\x12\x0c\n\x04jobs\x18\x05 \x01(\x03\x12\x16\n\x0einstalled_jobs\x18\x06 \x01(\x03\x12\x10\n\x08max_load\x18\x07 \x01(\x01\x12\x10\n\x08\x63ounting\x18\x08 \x01(\x08\x12\"\n\x08troubles\x18\t \x03(\x0b\x32\x10.aidc.v1.Trouble\x12\x19\n\x11\x63ounting_switches\x18\n \x01(\x03\x12 \n\x04pins\x18\x0b \x01(\x0b\x32\x12.aidc.v1.PinCounts\x12\x31\n\x10missing_features\x18\x0c \x03(\x0b\x32\x17.aidc.v1.MissingFeature\x12\"\n\x05sites\x18\r \x03(\x0b\x32\x13.aidc.v1.SiteStatus*c\n\x08Severity\x12\x18\n\x14SEVERITY_UNSPECIFIED\x10\x00\x12\x12\n\x0eSEVERITY_FAULT\x10\x01\x12\x14\n\x10SEVERITY_WARNING\x10\x02\x12\x13\n\x0fSEVERITY_NOTICE\x10\x03\x32X\n\rStatusService\x12G\n\tGetStatus\x12\x19.aidc.v1.GetStatusRequest\x1a\x1a.aidc.v1.GetStatusResponse\"\x03\x90\x02\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,16 +34,18 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_STATUSSERVICE'].methods_by_name['GetStatus']._loaded_options = None
   _globals['_STATUSSERVICE'].methods_by_name['GetStatus']._serialized_options = b'\220\002\001'
-  _globals['_SEVERITY']._serialized_start=618
-  _globals['_SEVERITY']._serialized_end=717
+  _globals['_SEVERITY']._serialized_start=818
+  _globals['_SEVERITY']._serialized_end=917
   _globals['_TROUBLE']._serialized_start=60
   _globals['_TROUBLE']._serialized_end=208
   _globals['_MISSINGFEATURE']._serialized_start=210
   _globals['_MISSINGFEATURE']._serialized_end=274
-  _globals['_GETSTATUSREQUEST']._serialized_start=276
-  _globals['_GETSTATUSREQUEST']._serialized_end=294
-  _globals['_GETSTATUSRESPONSE']._serialized_start=297
-  _globals['_GETSTATUSRESPONSE']._serialized_end=616
-  _globals['_STATUSSERVICE']._serialized_start=719
-  _globals['_STATUSSERVICE']._serialized_end=807
+  _globals['_SITESTATUS']._serialized_start=277
+  _globals['_SITESTATUS']._serialized_end=438
+  _globals['_GETSTATUSREQUEST']._serialized_start=440
+  _globals['_GETSTATUSREQUEST']._serialized_end=458
+  _globals['_GETSTATUSRESPONSE']._serialized_start=461
+  _globals['_GETSTATUSRESPONSE']._serialized_end=816
+  _globals['_STATUSSERVICE']._serialized_start=919
+  _globals['_STATUSSERVICE']._serialized_end=1007
 # @@protoc_insertion_point(module_scope)

@@ -59,7 +59,7 @@ class Trouble(_message.Message):
     kind: _builtins.str
     """Such as link_down, silent_loss or quarantined."""
     subject: _builtins.str
-    """A port, a switch or a job. Empty for the whole fabric."""
+    """A port, a switch, a site or a job. Empty for the whole fabric."""
     message: _builtins.str
     since_time: _builtins.float
     """Seconds since 1970."""
@@ -118,6 +118,53 @@ class MissingFeature(_message.Message):
 Global___MissingFeature: _TypeAlias = MissingFeature  # noqa: Y015
 
 @_typing.final
+class SiteStatus(_message.Message):
+    """One site process, with its standbys."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    IN_TOUCH_FIELD_NUMBER: _builtins.int
+    ADDRESS_FIELD_NUMBER: _builtins.int
+    SWITCHES_FIELD_NUMBER: _builtins.int
+    HEARD_TIME_FIELD_NUMBER: _builtins.int
+    AGE_SECONDS_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    in_touch: _builtins.bool
+    """Whether one of them holds the site's lease, and reports."""
+    address: _builtins.str
+    """Where that one listens."""
+    switches: _builtins.int
+    heard_time: _builtins.float
+    """While it is out of touch: when its report was last known to be true, in seconds since 1970."""
+    age_seconds: _builtins.float
+    """The age of what is known of it: 0 while it is in touch, and unset if it has never reported."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        in_touch: _builtins.bool = ...,
+        address: _builtins.str = ...,
+        switches: _builtins.int = ...,
+        heard_time: _builtins.float | None = ...,
+        age_seconds: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_age_seconds", b"_age_seconds", "_heard_time", b"_heard_time", "age_seconds", b"age_seconds", "heard_time", b"heard_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_age_seconds", b"_age_seconds", "_heard_time", b"_heard_time", "address", b"address", "age_seconds", b"age_seconds", "heard_time", b"heard_time", "in_touch", b"in_touch", "name", b"name", "switches", b"switches"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__age_seconds: _TypeAlias = _typing.Literal["age_seconds"]  # noqa: Y015
+    _WhichOneofArgType__age_seconds: _TypeAlias = _typing.Literal["_age_seconds", b"_age_seconds"]  # noqa: Y015
+    _WhichOneofReturnType__heard_time: _TypeAlias = _typing.Literal["heard_time"]  # noqa: Y015
+    _WhichOneofArgType__heard_time: _TypeAlias = _typing.Literal["_heard_time", b"_heard_time"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__age_seconds) -> _WhichOneofReturnType__age_seconds | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__heard_time) -> _WhichOneofReturnType__heard_time | None: ...
+
+Global___SiteStatus: _TypeAlias = SiteStatus  # noqa: Y015
+
+@_typing.final
 class GetStatusRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -148,6 +195,7 @@ class GetStatusResponse(_message.Message):
     COUNTING_SWITCHES_FIELD_NUMBER: _builtins.int
     PINS_FIELD_NUMBER: _builtins.int
     MISSING_FEATURES_FIELD_NUMBER: _builtins.int
+    SITES_FIELD_NUMBER: _builtins.int
     time: _builtins.float
     """The controller's clock, in seconds since 1970."""
     revision: _builtins.int
@@ -173,6 +221,10 @@ class GetStatusResponse(_message.Message):
 
     @_builtins.property
     def missing_features(self) -> _containers.RepeatedCompositeFieldContainer[Global___MissingFeature]: ...
+    @_builtins.property
+    def sites(self) -> _containers.RepeatedCompositeFieldContainer[Global___SiteStatus]:
+        """Empty unless the controller runs with --sites."""
+
     def __init__(
         self,
         *,
@@ -188,10 +240,11 @@ class GetStatusResponse(_message.Message):
         counting_switches: _builtins.int = ...,
         pins: _controller_pb2.PinCounts | None = ...,
         missing_features: _abc.Iterable[Global___MissingFeature] | None = ...,
+        sites: _abc.Iterable[Global___SiteStatus] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["pins", b"pins"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["counting", b"counting", "counting_switches", b"counting_switches", "installed_jobs", b"installed_jobs", "installed_switches", b"installed_switches", "jobs", b"jobs", "max_load", b"max_load", "missing_features", b"missing_features", "pins", b"pins", "revision", b"revision", "switches", b"switches", "time", b"time", "troubles", b"troubles"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["counting", b"counting", "counting_switches", b"counting_switches", "installed_jobs", b"installed_jobs", "installed_switches", b"installed_switches", "jobs", b"jobs", "max_load", b"max_load", "missing_features", b"missing_features", "pins", b"pins", "revision", b"revision", "sites", b"sites", "switches", b"switches", "time", b"time", "troubles", b"troubles"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -5,8 +5,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from aidc import fields
-from aidc.errors import InputError, Problem
-from aidc.formats.cabling import Cable, Cabling, listed
+from aidc.errors import InputError, Problem, few
+from aidc.formats.cabling import Cable, Cabling
 from aidc.formats.inference import cleaning, quantities
 from aidc.formats.inference.addresses import Addresses
 from aidc.formats.inference.graph import Neighbours, components, neighbours_of
@@ -65,6 +65,7 @@ def _keep_fabric(cabling: Cabling, given: Mapping[str, Role | None]) -> dict[str
     """Drop the devices that are no part of it, and say what is known of the others."""
     cleaning.drop_devices(cabling, {n: None for n, role in given.items() if not role}, "unwanted")
     words = {name: given.get(name) or meaning(name, d) for name, d in cabling.devices.items()}
+    words |= {n: Kind.MANAGEMENT for n in cleaning.management_switches(cabling) if n not in given}
     for kind in (Kind.MANAGEMENT, Kind.FAKE):
         names = {name: None for name, word in words.items() if word is kind}
         cleaning.drop_devices(cabling, names, kind.name.lower())
@@ -121,12 +122,18 @@ def _links(cabling: Cabling, overrides: Overrides) -> list[Link]:
             port(cable, cable.a, cable.a_port),
             port(cable, cable.b, cable.b_port),
             capacity[cable.capacity] or speed,
-            length[cable.length],
-            delay[cable.delay],
+            _total(cable, "length", length) if cable.onward else length[cable.length],
+            _total(cable, "delay", delay) if cable.onward else delay[cable.delay],
             cable.up,
         )
         for cable in cabling.cables
     ]
+
+
+def _total(cable: Cable, quantity: str, values: Mapping[str, float | None]) -> float | None:
+    """Over a link's cables. They say nothing of a circuit between them."""
+    parts = [values[getattr(each, quantity)] for each in (cable, *cable.onward)]
+    return None if cable.has_circuit else sum(filter(None, parts)) or None
 
 
 def _sites(
@@ -135,9 +142,10 @@ def _sites(
     stated = {name: site for name, site in given.items() if name in near}
     stated = stated or {name: d.site for name, d in cabling.devices.items() if d.site}
     delays = [(c.a, c.b, link.delay_seconds) for c, link in zip(cabling.cables, links, strict=True)]
-    sites, reason = find_sites(near, hosts, stated, delays)
+    circuits = [(cable.a, cable.b) for cable in cabling.cables if cable.has_circuit]
+    sites, reason = find_sites(near, hosts, stated, delays, circuits)
     names = sorted(set(sites.values()))
-    cabling.notes.append(f"{len(names)} site(s), {reason}: {listed(names)} (--site-pattern)")
+    cabling.notes.append(f"{len(names)} site(s), {reason}: {few(names)} (--site-pattern)")
     if len(sites) < len(near):
         cabling.note("{} switch(es) in no site", [name for name in near if name not in sites])
     return sites

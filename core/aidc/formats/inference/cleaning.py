@@ -1,7 +1,7 @@
 """Leaving out what carries no training traffic, and naming what a file leaves unnamed."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from functools import lru_cache
 from sys import intern
@@ -41,6 +41,18 @@ def drop_devices(cabling: Cabling, names: Collection[str], what: str) -> None:
         cabling.note(f"dropped {{}} {what} node(s) and their {lost:,} link(s)", names)
         cabling.cables = kept
         cabling.devices = {name: d for name, d in cabling.devices.items() if name not in names}
+
+
+def management_switches(cabling: Cabling) -> list[str]:
+    """The devices, whatever their names, of which half the cables go to management ports."""
+    to_management: Counter[str] = Counter()
+    for cable in cabling.cables:
+        if (at_a := is_management_port(cable.a_port)) != is_management_port(cable.b_port):
+            to_management[cable.b if at_a else cable.a] += 1
+    if not to_management:
+        return []
+    cables = Counter(name for cable in cabling.cables for name in (cable.a, cable.b))
+    return [name for name, count in to_management.items() if 2 * count >= max(cables[name], 3)]
 
 
 def drop_idle_cables(cabling: Cabling, switches: Collection[str]) -> None:

@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 from decimal import Decimal
+from itertools import chain
 
 from aidc import fields
 from aidc.formats.cabling import Cabling
@@ -36,7 +37,8 @@ _SPEED_UNITS = {"Gbps": (0.1, 3200), "Mbps": (100, 3.2e6), "bps": (1e9, 1e15)}
 
 def values(cabling: Cabling, quantity: str) -> dict[str, float | None]:
     """What each of the cables' spellings of a quantity stands for. Records faults and notes."""
-    places = {getattr(cable, quantity): cable.place for cable in reversed(cabling.cables)}
+    cables = chain(cabling.cables, *(cable.onward for cable in cabling.cables if cable.onward))
+    places = {getattr(cable, quantity): cable.place for cable in reversed(list(cables))}
     found: dict[str, float | None] = dict.fromkeys(places)
     split: dict[str, tuple[str, str]] = {}
     for text, place in places.items():

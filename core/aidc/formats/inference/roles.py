@@ -2,8 +2,9 @@
 
 Routes go up, across one tier, and down. So roles are kept only if that joins every two switches
 with hosts that cables join. Failing that the words are set aside, then the switches that leave a
-site, such as border leaves, become gateways, and then the top tiers are merged one by one. That
-always ends well, since a single tier can be crossed in any direction.
+site, such as border leaves, become gateways, then each site is layered from its top down, and then
+the top tiers are merged one by one. That always ends well, since a single tier can be crossed in
+any direction.
 Roles that the user gave are never changed.
 """
 
@@ -48,21 +49,46 @@ def _choices(
             worded[name] = said[name]
     yield worded
     yield (plain := _by_height(near, edge, sites))
-    exits = (n for n in near if n in sites and any(sites.get(o) != sites[n] for o in near[n]))
-    yield worded | {name: Role.GATEWAY for name in exits if not worded[name].is_wide_area}
+    exits = [n for n in near if n in sites and any(sites.get(o) != sites[n] for o in near[n])]
+    worded = worded | {name: Role.GATEWAY for name in exits if not worded[name].is_wide_area}
+    yield worded
+    yield _from_the_top(near, sites, worded)
     for floor in reversed(_BY_HEIGHT[:-1]):
         merged = floor if all(name in sites for name in near) else Role.ROUTER
         yield {name: merged if role.tier >= floor.tier else role for name, role in plain.items()}
 
 
-def _by_height(
-    near: Neighbours, leaves: Collection[str], sites: Mapping[str, str]
-) -> dict[str, Role]:
-    inside = {
+def _from_the_top(near: Neighbours, sites: Mapping[str, str], roles: Roles) -> Roles:
+    """Each switch above those that reach the top through it, like a leaf above an access switch."""
+    tops: dict[str, int] = defaultdict(int)
+    for name in filter(sites.__contains__, near):
+        tops[sites[name]] = max(tops[sites[name]], min(roles[name].tier, Role.GATEWAY.tier))
+    inside = _inside_sites(near, sites)
+    depth = distances(inside, (n for n in inside if roles[n].tier >= tops[sites[n]]), inside)
+    height: dict[str, int] = {}
+    for name in reversed(depth):
+        below = (height[other] + 1 for other in inside[name] if depth[other] > depth[name])
+        height[name] = max(below, default=0)
+    layered = {
+        n: _BY_HEIGHT[min(h, 2)] for n, h in height.items() if roles[n].tier < Role.GATEWAY.tier
+    }
+    # The switches at the top stay level, so that each can stand in for the others.
+    level = {sites[n]: layered[n] for n in sorted(layered, key=height.__getitem__) if not depth[n]}
+    return {**roles, **{n: role if depth[n] else level[sites[n]] for n, role in layered.items()}}
+
+
+def _inside_sites(near: Neighbours, sites: Mapping[str, str]) -> Neighbours:
+    return {
         name: [other for other in others if sites.get(other) == sites[name]]
         for name, others in near.items()
         if name in sites
     }
+
+
+def _by_height(
+    near: Neighbours, leaves: Collection[str], sites: Mapping[str, str]
+) -> dict[str, Role]:
+    inside = _inside_sites(near, sites)
     height = distances(inside, (name for name in leaves if name in sites), inside)
 
     def role(name: str) -> Role:

@@ -1,5 +1,6 @@
 """Which site each node is in: as stated, else by the names and the links' delays."""
 
+import math
 import re
 from collections.abc import Collection, Mapping, Sequence
 from string import ascii_lowercase
@@ -20,6 +21,8 @@ _SITE_WORD = re.compile(
 _DIGEST = re.compile(r"[0-9a-f]{12}")
 """Hashed host names hold ``dc1`` by chance."""
 _INSIDE_A_SITE = re.compile(r"(p|pod|su|r|rack|row|rail|plane|stripe|cell|block|zone|)\d*", re.I)
+_BACKBONE = re.compile(r"(?<![a-z])(backbone|bb|wan|router|rtr|pe?|transit|isp)(?![a-z])", re.I)
+_ABOVE_LEAVES = re.compile("spine|core|agg", re.I)
 _SEPARATOR = re.compile(r"[-_.]")
 
 
@@ -32,6 +35,7 @@ def find_sites(
     hosts: Collection[str],
     stated: Sites,
     delays: Sequence[tuple[str, str, float]],
+    circuits: Collection[tuple[str, str]] = (),
 ) -> tuple[Sites, str]:
     """The sites, and what they follow from. `delays` has every link's ends and delay."""
     if stated:
@@ -44,6 +48,16 @@ def find_sites(
         found = _by_word(near, hosts, end)
         if found and _keeps_hosts_home(near, hosts, found) and _are_whole(near, found):
             return _spread(near, hosts, found), "from the nodes' names"
+    found = _by_switch_word(near, hosts)
+    if found and _keeps_hosts_home(near, hosts, found) and _are_whole(near, found):
+        return _spread(near, hosts, found), "from the switches' names"
+    if circuits:
+        long = set(circuits)
+        marked = [(a, b, math.inf if (a, b) in long else 0.0) for a, b, _ in delays]
+        if found := _by_delay(near, hosts, marked):
+            return found, "parted by circuits"
+    if found := _by_backbone(near, hosts):
+        return found, "parted by a backbone"
     return dict.fromkeys(near, site_name(0)), "as nothing tells of another"
 
 
@@ -89,6 +103,39 @@ def _by_word(near: Neighbours, hosts: Collection[str], end: int) -> Sites:
     return sites if len(words) > 1 and has_switches == words else {}
 
 
+def _by_switch_word(near: Neighbours, hosts: Collection[str]) -> Sites:
+    """By the first word of the switches alone, where each word has leaves and spines of its own."""
+    switches = {name: _SEPARATOR.split(name)[0] for name in near if name not in hosts}
+    words = {switches[switch] for host in hosts for switch in near[host]}
+    if len(words) < 2 or any(_INSIDE_A_SITE.fullmatch(w) or is_device_word(w) for w in words):
+        return {}
+    sites = {name: word for name, word in switches.items() if word in words}
+    sites |= {host: sites[next(iter(near[host]))] for host in hosts}
+    spines = [name for name in switches if name in sites and _ABOVE_LEAVES.search(name)]
+    serves_others = (
+        sites.get(other, sites[spine]) != sites[spine] and not _ABOVE_LEAVES.search(other)
+        for spine in spines
+        for other in near[spine]
+    )
+    return sites if {sites[name] for name in spines} == words and not any(serves_others) else {}
+
+
+def _by_backbone(near: Neighbours, hosts: Collection[str]) -> Sites:
+    """Fabrics that each have hosts and spines, and that only routers join."""
+    between = {
+        name
+        for name in near
+        if name not in hosts and _BACKBONE.search(name) and not any(n in hosts for n in near[name])
+    }
+    rest = {name: None for name in near if name not in between} if between else {}
+    parts = [part for part in components(near, rest) if any(name in hosts for name in part)]
+    is_fabric = (any(map(_ABOVE_LEAVES.search, part)) for part in parts)
+    is_joined = (any(not between.isdisjoint(near[name]) for name in part) for part in parts)
+    if len(parts) < 2 or not all(is_fabric) or not all(is_joined):
+        return {}
+    return {name: site_name(index) for index, part in enumerate(parts) for name in part}
+
+
 def _keeps_hosts_home(near: Neighbours, hosts: Collection[str], sites: Mapping[str, str]) -> bool:
     return all(
         sites.get(switch, sites[host]) == sites[host]
@@ -107,7 +154,7 @@ def _are_whole(near: Neighbours, sites: Mapping[str, str]) -> bool:
     return (
         sum(1 for _ in components(inside, sites)) == count
         and len({sites[name] for name in exits}) == count
-        and not any(re.search("spine|core|agg", name, re.I) for name in beyond)
+        and not any(_ABOVE_LEAVES.search(name) for name in beyond)
     )
 
 

@@ -48,7 +48,9 @@ _DIGITS = str.maketrans("123456789", "0" * 9)
 """Names that differ only in their numbers then share a cache entry."""
 _SUPER_SPINE = re.compile(r"\b(super|s)[ _-]spine", re.I)
 _MANAGEMENT_PORT = re.compile(
-    r"(mgmt|management|oob|bmc|ipmi|idrac|ilo|console|psu|power)(?![a-z]{4})", re.I
+    r"(mgmt|management|oob|bmc|ipmi|idrac|ilo|cimc|xcc|console|psu|power|outlet)(?![a-z]{4})"
+    r"|(fxp|me|ma)\d|vme$",
+    re.I,
 )
 
 
@@ -60,8 +62,7 @@ def meaning(name: str, device: Device) -> Meaning:
     said = [stated, _of_text(name.translate(_DIGITS)), *map(_of_text, device.clues)]
     found = [word for word in said if word is not None]
     if not found:
-        words = {word for clue in (name, *device.clues) for word in _words(clue)}
-        return None if words.isdisjoint(_GENERAL_PURPOSE.split()) else Role.HOST
+        return Role.HOST if any(map(is_general_purpose, (name, *device.clues))) else None
     if found[0] is Kind.SWITCH:
         return next((w for w in found if isinstance(w, Role) and w is not Role.HOST), Kind.SWITCH)
     return found[0]
@@ -77,6 +78,10 @@ def may_be_host(name: str, device: Device, word: Meaning) -> bool:
     if word is not Role.LEAF or device.role:
         return word is None
     return any(map(_PATTERNS[Role.HOST].fullmatch, _words(name)))
+
+
+def is_general_purpose(text: str) -> bool:
+    return not set(_words(text)).isdisjoint(_GENERAL_PURPOSE.split())
 
 
 def is_device_word(text: str) -> bool:

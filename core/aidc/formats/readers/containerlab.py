@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from ipaddress import IPv4Interface
 from typing import Any
 
-from aidc import addressing, schema
-from aidc.errors import suggestion
-from aidc.formats.cabling import SITE_KEYS, Cable, Cabling, Device, first_of, quantities_in
+from aidc import addressing
+from aidc.errors import InputError, Problem, suggestion
+from aidc.formats.cabling import SITE_KEYS, Cable, Cabling, Device, first_of, keyed, quantities_in
 from aidc.formats.document import Document
+from aidc.formats.inference.words import is_general_purpose
 
 _SECTIONS = ("defaults", "kinds", "groups", "nodes", "links")
 _OUTSIDE = ("host", "mgmt-net", "macvlan")
@@ -33,7 +34,7 @@ _ADDRESS_KEYS = ("ipv4", "ip", "clab_link_ip")
 
 def read(document: Document) -> Cabling:
     """A link's place is its index, and a node's is -1 minus its index."""
-    lab = _keyed(_keyed(document.data).get("topology"))
+    lab = keyed(keyed(document.data).get("topology"))
     nodes, links = lab.get("nodes"), lab.get("links") or []
     names = list(nodes) if isinstance(nodes, dict) else []
 
@@ -41,6 +42,9 @@ def read(document: Document) -> Cabling:
         path = ("links", place) if place >= 0 else ("nodes", *names[-1 - place :][:1])
         return document.line_of(("topology", *path))
 
+    if stray := [key for key in ("nodes", "links") if key in keyed(document.data)]:
+        cause = f"`{stray[0]}` belongs under `topology`: indent it"
+        raise InputError(Problem(cause, (), document.file, document.line_of((stray[0],))))
     cabling = Cabling(document.file, line_of)
     if not isinstance(nodes, dict) or not nodes:
         raise cabling.refusal(-1, "a containerlab file maps names to nodes under topology.nodes")
@@ -51,11 +55,11 @@ def read(document: Document) -> Cabling:
             raise cabling.refusal(-1, f"topology.{key:.60} is unknown{hint}")
 
     for index, (name, node) in enumerate(nodes.items()):
-        cabling.devices[name] = _device(-1 - index, _keyed(node), lab)
+        cabling.devices[name] = _device(-1 - index, keyed(node), lab)
     outside = []
     for index, link in enumerate(links):
         try:
-            if cable := _cable(index, _keyed(link), cabling.devices):
+            if cable := _cable(index, keyed(link), cabling.devices):
                 cabling.cables.append(cable)
             else:
                 outside.append(f"links[{index}]")
@@ -65,28 +69,23 @@ def read(document: Document) -> Cabling:
     return cabling
 
 
-def _keyed(value: object) -> dict[str, Any]:
-    """A mapping with its keys in one spelling. Anything else counts as empty."""
-    if not isinstance(value, dict):
-        return {}
-    return {schema.spelling(key): item for key, item in value.items()}
-
-
 def _device(place: int, node: dict[str, Any], lab: dict[str, Any]) -> Device:
     def shared(section: str, name: str) -> dict[str, Any]:
         entries = lab.get(section)
-        return _keyed(entries.get(name)) if isinstance(entries, dict) else {}
+        return keyed(entries.get(name)) if isinstance(entries, dict) else {}
 
-    defaults, group = _keyed(lab.get("defaults")), shared("groups", first_of(node, ["group"]))
+    defaults, group = keyed(lab.get("defaults")), shared("groups", first_of(node, ["group"]))
     kind = first_of(defaults | group | node, ["kind"])
     settings: dict[str, Any] = {}
     variables: dict[str, Any] = {}
     for layer in (defaults, shared("kinds", kind), group, node):
-        settings |= layer | _keyed(layer.get("labels"))
-        variables |= _keyed(_keyed(layer.get("config")).get("vars"))
+        settings |= layer | keyed(layer.get("labels"))
+        variables |= keyed(keyed(layer.get("config")).get("vars"))
     written = {key: first_of(variables | settings, keys) for key, keys in _INVENTORY_KEYS.items()}
     # Switches run as `linux` too, so that kind counts only if the image says nothing.
     clues = [first_of(settings, keys) for keys in (["group"], _ICON_KEYS, ["image"])]
+    if is_general_purpose(image := clues[2].rpartition("/")[2]):
+        clues[2] = image  # Its publisher's name, such as srl-labs, does not make it a switch.
     clues = [*clues, kind] if kind in _GENERIC_KINDS else [*clues[:2], "switch"]
     return Device(
         place,
@@ -112,13 +111,13 @@ def _cable(place: int, link: dict[str, Any], devices: Mapping[str, Device]) -> C
             raise ValueError(f"unknown node {name!r:.60}{suggestion(name, devices)}")
     if len(link) == 1 and all(isinstance(end, str) for end in endpoints):
         return Cable(place, a, a_port, b, b_port)
-    found = quantities_in(_keyed(link.get("labels")) | _keyed(link.get("vars")))
+    found = quantities_in(keyed(link.get("labels")) | keyed(link.get("vars")))
     return Cable(place, a, a_port, b, b_port, *found, addresses=_addresses(link))
 
 
 def _addresses(link: dict[str, Any]) -> dict[str, str]:
     """An endpoint's own address holds, or else its entry in the link's list."""
-    variables = _keyed(link.get("vars"))
+    variables = keyed(link.get("vars"))
     lists = (scope.get(key) for scope in (link, variables) for key in _ADDRESS_KEYS)
     listed = next((value for value in lists if isinstance(value, list)), [])
     if len(listed) > 2 or not isinstance(link.get("ipv4") or [], list):
@@ -127,7 +126,7 @@ def _addresses(link: dict[str, Any]) -> dict[str, str]:
         listed = [near] if "$" in near else [near, _far_end(near)]
     found = {}
     for side, end, shared in zip("ab", link["endpoints"], [*listed, "", ""], strict=False):
-        own = _keyed(_keyed(end).get("vars")) | _keyed(end)
+        own = keyed(keyed(end).get("vars")) | keyed(end)
         if text := first_of(own, _ADDRESS_KEYS) or str(shared or "").strip():
             found[f"{side}_address"] = text
     return found
@@ -149,7 +148,7 @@ def _endpoint(written: object) -> tuple[str, str]:
     if isinstance(written, str):
         node, _, port = written.partition(":")
     else:
-        node, port = (first_of(_keyed(written), [key]) for key in ("node", "interface"))
+        node, port = (first_of(keyed(written), [key]) for key in ("node", "interface"))
     if not node or not port:
         raise ValueError(f"an endpoint is node:interface, got {written!r:.60}")
     return node.strip(), port.strip()

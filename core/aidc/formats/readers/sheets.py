@@ -8,6 +8,7 @@ from pathlib import Path
 
 from aidc.errors import suggestion
 from aidc.formats.cabling import QUANTITY_KEYS, SITE_KEYS, Cable, Cabling, Device, Spellings
+from aidc.formats.readers import passive
 from aidc.formats.readers.table import Table, squashed
 from aidc.formats.text import read_text
 
@@ -56,9 +57,16 @@ _COLUMNS = {
 _UNIT = re.compile(r"(.+?)(?:in)?([kmgt](?:bps|bits?|bs|be?)|bps|g|[nuµμm]?s|k?m|ft)")
 _DOWN = frozenset(("down", "no", "false", "0", "disabled", "planned", "decommissioning", "failed"))
 _NO_TRAFFIC = re.compile(r"power(port|outlet|feed|\b)|console|mgmt|management", re.I)
-_PANEL = re.compile("(front|rear).?port|patch.?panel", re.I)
+_PORT_NAME = re.compile(
+    r"(eth(ernet)?|swp|en[ops]\w*?|ib|mlx5_|[a-z]*gig(abit)?e(thernet)?|gi|te|hu|[gx]e-|et-?|port|mgmt"
+    r"|front|rear) ?\d[\d/.:-]*",
+    re.I,
+)
 _END = ("device", "port", "site", "role", "type")
 _SONIC = ("startdevice", "bandwidth")
+
+_End = tuple[str, str, str, str, str]
+"""The cells of one end of a cable, as in `_END`."""
 
 
 def is_header(cells: list[str]) -> bool:
@@ -83,9 +91,9 @@ def read(table: Table) -> Cabling:
     details = itemgetter(*(columns.get(key, -1) for key in keys))
     ends = _Ends(cabling)
     numbering = _Numbering(cabling, columns)
-    loose, idle = [], []
+    loose, idle, fanned = [], [], []
     for line, cells in table.rows():
-        a, b = a_end(cells), b_end(cells)
+        a, b = _with_circuit(a_end(cells)), _with_circuit(b_end(cells))
         if not (a[0] and b[0]):
             loose.append(f"line {line}")
         elif any(cells[len(table.header) :]):
@@ -93,23 +101,42 @@ def read(table: Table) -> Cabling:
             cabling.fault(line, cause)
         elif (types := f"{a[-1]} {b[-1]}".strip()) and _NO_TRAFFIC.search(types):
             idle.append(f"line {line}")
-        elif types and _PANEL.search(types):
-            cabling.fault(line, "it ends at a patch panel: list each link from device to device")
         else:
             capacity, length, unit, delay, status = details(cells)
             length, up = length and length + unit, status.lower() not in _DOWN
-            cable = Cable(
-                line, *ends.add(line, *a), *ends.add(line, *b), capacity, length, delay, up
-            )
-            numbering.add(cable, cells)
-            cabling.cables.append(cable)
+            pairs = _branches(cabling, line, a, b) if "," in a[1] or "," in b[1] else [(a, b)]
+            fanned += [f"line {line}"] if pairs[1:] else []
+            for near, far in pairs:
+                both = *ends.add(line, *near), *ends.add(line, *far)
+                numbering.add(cable := Cable(line, *both, capacity, length, delay, up), cells)
+                cabling.cables.append(cable)
+    if sum(map(bool, map(_PORT_NAME.fullmatch, cabling.devices))) * 2 > len(cabling.devices):
+        cause = "its rows name ports but no devices: add Device A and Device B to the export"
+        raise cabling.refusal(table.header_line, cause)
     if sum(cable.a != cable.b for cable in cabling.cables) <= len(cabling.cables) // 10:
         raise cabling.refusal(table.header_line, "not cabling: its rows do not join two devices")
     cabling.note("ignored {} row(s) without two devices", loose)
     cabling.note("dropped {} power, console or management cable(s)", idle)
+    cabling.note("split {} breakout cable(s) into links that each have the cable's speed", fanned)
     ends.names.note(cabling)
     _read_device_list(cabling)
+    passive.trace_through(cabling)
     return cabling
+
+
+def _with_circuit(end: _End) -> _End:
+    if end[0] or not (circuit := passive.CIRCUIT.fullmatch(end[1])):
+        return end
+    return *passive.circuit_end(circuit[1], circuit[2]), "", "", ""
+
+
+def _branches(cabling: Cabling, line: int, a: _End, b: _End) -> list[tuple[_End, _End]]:
+    try:
+        pairs = passive.paired(passive.branches(*a[:2]), passive.branches(*b[:2]))
+    except ValueError as error:
+        cabling.fault(line, f"a cable with several ends: {error}")
+        return []
+    return [((*near, *a[2:]), (*far, *b[2:])) for near, far in pairs]
 
 
 def _meaning(heading: str) -> tuple[str | None, str]:
@@ -176,6 +203,13 @@ class _Ends:
     def add(
         self, line: int, written: str, port: str, site: str, role: str, kind: str
     ) -> tuple[str, str]:
+        if side := passive.PANEL_TYPE.search(kind):
+            role, port = (
+                side[0],
+                port
+                if port.lower().startswith(("front", "rear"))
+                else f"{side[1] or ''} {port}".strip(),
+            )
         role = role or ("" if "." in kind else kind)  # NetBox's dcim.interface is the port's type
         if not port:
             written, _, port = (part.strip() for part in written.partition(":"))

@@ -1,0 +1,21 @@
+"""How a word shows a part that is not known: ``${NAME}``, or ``$(...)`` for a command's output."""
+
+import re
+
+OUTPUT = "$(...)"
+
+_PART = re.compile(r"\$\{([\w@#*?$!-]+)\}|\$\(\.\.\.\)")
+
+
+def variable(name: str) -> str:
+    return f"${{{name}}}"
+
+
+def names(text: str) -> list[str]:
+    """Those of its unknown parts, in order. A command's output is called `OUTPUT`."""
+    return [part[1] or OUTPUT for part in _PART.finditer(text)] if "$" in text else []
+
+
+def without(text: str) -> str:
+    """The text if all its unknown parts were empty."""
+    return _PART.sub("", text)
