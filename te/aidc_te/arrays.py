@@ -18,6 +18,12 @@ def numbered(keys: Ints) -> tuple[Ints, Ints]:
     return np.flatnonzero(present), (np.cumsum(present) - 1)[keys]
 
 
+def distinct(*columns: Ints) -> Ints:
+    """In order. `np.unique` hashes where it returns nothing else, which is many times slower."""
+    keys = np.sort(np.concatenate(columns))
+    return np.compress(np.diff(keys, prepend=keys[:1] - 1) != 0, keys)
+
+
 def ranks(groups: Ints) -> Ints:
     """How many earlier items share each item's group."""
     order = np.argsort(groups, kind="stable")
@@ -26,6 +32,12 @@ def ranks(groups: Ints) -> Ints:
     rank = np.empty_like(position)
     rank[order] = position - np.maximum.accumulate(np.where(opens, position, 0))
     return rank
+
+
+def stretches(starts: Ints, ends: Ints) -> Ints:
+    """The numbers from each start up to its end, one stretch after another."""
+    lengths = ends - starts
+    return np.repeat(ends - np.cumsum(lengths), lengths) + np.arange(lengths.sum())
 
 
 def sums(index: Ints, values: Floats, size: int) -> Floats:

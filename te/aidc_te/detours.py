@@ -16,15 +16,16 @@ Invariants:
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 
 from aidc.fields import Port
 from aidc.topology import Topology, node_of
+from aidc_te.destinations import NO_ROUTE, Destinations, Hops, twins
 from aidc_te.flows import Ints
 from aidc_te.graph import Bools, Graph
-from aidc_te.routing import NO_ROUTE, Hops, Routes
+from aidc_te.routing import Routes
 
 MAX_VIEWS = 7
 NO_EXIT = -1
@@ -41,27 +42,34 @@ class _View:
     weight: Hops
     """By arc."""
     cost: Hops
-    """A row for each switch and a column for each switch that has NICs."""
+    """A row for each switch and a column for each class of `Destinations`."""
     entry: Hops
     """By switch: the least weight of an arc into it."""
 
 
 class Detours:
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph
+    def __init__(self, routes: Routes) -> None:
+        """`routes` are those of the declared topology."""
+        self.graph, self._routes = routes.graph, routes
+        graph = routes.graph
         self._usable = graph.live & graph.inner
         self._first, self._arcs = graph.by_tail(self._usable)
-        self._edges, self._column = np.unique(graph.head[graph.nic_arc], return_inverse=True)
-        self._heads: list[int] = graph.head.tolist()
+        self._edges, self._column = graph.edges
         self._risks = defaultdict[str, list[int]](list)
         for index, link in enumerate(graph.topology.links):
             for name in link.risk_groups if self._usable[2 * index] else ():
                 self._risks[name] += (2 * index, 2 * index + 1)
+        # A view may shun these, and so tell the switches at their ends from others like them.
+        at_risk = np.zeros_like(graph.long)
+        at_risk[list(chain(*self._risks.values()))] = True
+        self.destinations = Destinations(graph, graph.long | at_risk)
         half = _halves(graph, self._edges)
         self._views = [
             self._view((half[graph.tail] == h) | (half[graph.head] == h)) for h in (0, 1)
         ]
         self._cover_links_across()
+        self.twins = twins(graph, at_risk, *(view.weight for view in self._views))
+        """Switches with the same number have the same `choices` and `exits`, arc for arc."""
 
     @property
     def views(self) -> range:
@@ -69,17 +77,22 @@ class Detours:
 
     def choices(self, view: int, switch: int, nics: Ints) -> tuple[Ints, Bools]:
         """As `Routes.choices`, for packets that are marked with a view."""
-        weight, cost = self._views[view].weight, self._views[view].cost
-        arcs, columns = self._arcs_of(switch), self._column[nics]
-        beyond = cost[np.ix_(self.graph.head[arcs], columns)] + weight[arcs, None]
-        return arcs, beyond == cost[switch, columns]
+        own, arcs, columns = self._views[view], self._arcs_of(switch), self._column[nics]
+        beyond = self._beyond(own, arcs, columns) + own.weight[arcs, None]
+        return arcs, beyond == self.destinations.look_up(own.cost, switch, columns)
+
+    def stub_choices(self, view: int, switch: int, nics: Ints) -> tuple[Ints, Bools]:
+        """As `Routes.stub_choices`, likewise."""
+        own, arcs, columns = self._views[view], self._arcs_of(switch), self._column[nics]
+        beyond = self._beyond(own, arcs, columns) + own.weight[arcs, None]
+        return arcs, beyond == own.cost[switch, self.destinations.kind[columns]]
 
     def fail_together(self, arcs: Sequence[int]) -> bool:
         """Whether one failure can take all these arcs of a switch: a neighbour, or a risk."""
-        head, links = self._heads, self.graph.topology.links
-        if all(head[arc] == head[arcs[0]] for arc in arcs):
+        head, links = self.graph.head.item, self.graph.topology.links
+        if head(arcs[0]) == head(arcs[-1]) and len(set(map(head, arcs))) == 1:
             return True
-        return any(
+        return bool(self._risks) and any(
             all(name in links[arc // 2].risk_groups for arc in arcs)
             for name in links[arcs[0] // 2].risk_groups
         )
@@ -95,7 +108,7 @@ class Detours:
             return np.full(len(nics), NO_EXIT), np.zeros(len(nics), np.int64)
         columns = self._column[nics]
         worth = np.concatenate([self._worth(v, arcs, failed, columns) for v in self._views])
-        cost = np.concatenate([v.cost[np.ix_(self.graph.head[arcs], columns)] for v in self._views])
+        cost = np.concatenate([self._beyond(v, arcs, columns) for v in self._views])
         # Each failure starts its search elsewhere, so that a dead switch's traffic spreads.
         turn = (np.arange(len(worth))[:, None] - np.searchsorted(arcs, failed)) % len(worth)
         best = ((worth * (NO_ROUTE + 1) - cost) * len(worth) - turn).argmax(axis=0)
@@ -104,6 +117,10 @@ class Detours:
 
     def _arcs_of(self, switch: int) -> Ints:
         return self._arcs[self._first[switch] : self._first[switch + 1]]
+
+    def _beyond(self, view: _View, arcs: Ints, columns: Ints) -> Hops:
+        """The cost from the end of each arc (rows)."""
+        return self.destinations.look_up(view.cost, self.graph.head[arcs, None], columns)
 
     def _sharing_risks(self, arc: int) -> list[int]:
         names = self.graph.topology.links[arc // 2].risk_groups
@@ -114,17 +131,16 @@ class Detours:
 
         No shortest path from a switch uses an arc if it costs less than any path through that arc.
         """
-        head, weight, cost = self.graph.head, view.weight, view.cost
-        beyond, past = cost[np.ix_(head[arcs], columns)], cost[head[failed], columns]
+        head, weight, beyond = self.graph.head, view.weight, self._beyond(view, arcs, columns)
+        past = self.destinations.look_up(view.cost, head[failed], columns)
         through = view.entry[self.graph.tail[failed]] + weight[failed] + past
         avoids = (head[arcs, None] != head[failed]) & (beyond < np.minimum(through, NO_ROUTE))
         worth = avoids * (_LINK + _RISKS + _NODE * (beyond < view.entry[head[failed]] + past))
         for arc in np.unique(failed).tolist() if self._risks else ():
             if shared := self._sharing_risks(arc):
                 its = np.flatnonzero(failed == arc)
-                least = (cost[np.ix_(head[shared], columns[its])] + weight[shared, None]).min(
-                    axis=0
-                )
+                onward = self._beyond(view, np.array(shared), columns[its])
+                least = (onward + weight[shared, None]).min(axis=0)
                 meets = (beyond[:, its] >= least) | np.isin(arcs, shared)[:, None]
                 worth[:, its] &= ~(_RISKS * meets)
         return np.asarray(worth, np.int64)
@@ -132,8 +148,11 @@ class Detours:
     def _view(self, shunned: Bools) -> _View:
         """Bellman-Ford, up and down the tiers. Switches with the same neighbours share a step."""
         graph, weight = self.graph, np.where(shunned, _SHUNNED, 1).astype(np.int16)
-        cost = np.full((graph.switches, len(self._edges)), NO_ROUTE, np.int16)
-        cost[self._edges, np.arange(len(self._edges))] = 0
+        classes, cost = self.destinations, self.destinations.table()
+        classes.reopen(cost)
+        for place in np.unique(classes.kind, return_index=True)[1].tolist():
+            arcs = self._arcs_of(classes.edges[place])
+            np.minimum.at(cost[:, classes.kind[place]], graph.head[arcs], weight[arcs ^ 1])
         alike = defaultdict[bytes, list[int]](list)
         for switch in np.argsort(graph.tier[: graph.switches], kind="stable").tolist():
             if len(arcs := self._arcs_of(switch)):
@@ -170,13 +189,15 @@ class Detours:
         across = np.flatnonzero(self._usable & ((graph.climb == 0) | graph.long))
         if not len(across):
             return
-        routes, nics = Routes(graph), np.unique(self._column, return_index=True)[1]
+        # One switch stands for its class.
+        members = np.unique(self.destinations.kind, return_index=True)[1]
+        routes, nics = self._routes, np.unique(self._column, return_index=True)[1][members]
         for arc in across.tolist():
             tail = int(graph.tail[arc])
             if (key := (tail, graph.head[arc], *self._sharing_risks(arc))) not in seen:
                 seen.add(key)
                 arcs, taken = routes.choices(tail, nics)
-                columns = np.flatnonzero(taken[np.searchsorted(arcs, arc)])
+                columns = members[taken[np.searchsorted(arcs, arc)]]
                 known = np.max([self._best_worth(v, arc, columns) for v in self._views], axis=0)
                 if (known < _LINK + _RISKS).any():
                     yield arc, columns, known
@@ -212,11 +233,13 @@ def spare_nics(topology: Topology) -> dict[Port, Port]:
     """
     spares: dict[Port, Port] = {}
     uses: Counter[Port] = Counter()
-    for nic in topology.nics:
-        if not topology.link[nic].up:
-            own = topology.ports[node_of(nic)]
-            at = own.index(nic)
-            if working := [other for other in own[at:] + own[:at] if topology.link[other].up]:
-                spares[nic] = spare = min(working, key=uses.__getitem__)
-                uses[spare] += 1
+    down = {port for link in topology.links_down for port in (link.a, link.b)}
+    for nic in sorted(
+        filter(topology.nic_index.__contains__, down), key=topology.nic_index.__getitem__
+    ):
+        own = topology.ports[node_of(nic)]
+        at = own.index(nic)
+        if working := [other for other in own[at:] + own[:at] if other not in down]:
+            spares[nic] = spare = min(working, key=uses.__getitem__)
+            uses[spare] += 1
     return spares

@@ -10,20 +10,38 @@ a root, and no path turns from a falling arc straight onto a rising one.
 
 import copy
 from collections import defaultdict, deque
-from functools import cached_property
-from itertools import chain
-from operator import attrgetter
+from collections.abc import Callable
+from functools import cached_property, wraps
+from itertools import chain, compress, count
+from operator import attrgetter, is_not
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from aidc.fields import Port
 from aidc.topology import Role, Topology
+from aidc_te.arrays import NONE, stretches
 from aidc_te.flows import Floats, Ints
 
 Bools = NDArray[np.bool_]
 
+T = TypeVar("T")
+
 RISES, FALLS = 1, -1
+
+
+def _by_cabling(compute: Callable[["Graph"], T]) -> Callable[["Graph"], T]:
+    """For a property that is the same whichever links are down, and so is computed once."""
+
+    @wraps(compute)
+    def shared(graph: "Graph") -> T:
+        if compute.__name__ not in graph._shared:
+            graph._shared[compute.__name__] = compute(graph)
+        found: T = graph._shared[compute.__name__]
+        return found
+
+    return shared
 
 
 class Graph:
@@ -51,6 +69,8 @@ class Graph:
         from_host = np.flatnonzero(self.tail >= self.switches)
         self.nic_arc: Ints = from_host[np.argsort(self.tail[from_host], kind="stable")]
         """The arc out of each of the topology's `nics`."""
+        self._shared: dict[str, Any] = {}
+        """What depends on the cabling alone, for all copies with other links down."""
 
     def updated(self, topology: Topology) -> "Graph":
         """The graph of another topology: quick where links only went down or came up."""
@@ -61,11 +81,10 @@ class Graph:
             return Graph(topology)
         cabling = attrgetter("a", "b", "capacity")
         live = self.live.copy()
-        for index, (old, new) in enumerate(zip(before.links, topology.links, strict=True)):
-            if old is not new:
-                if cabling(old) != cabling(new):
-                    return Graph(topology)
-                live[2 * index : 2 * index + 2] = new.up
+        for index in compress(count(), map(is_not, before.links, topology.links)):
+            if cabling(before.links[index]) != cabling(new := topology.links[index]):
+                return Graph(topology)
+            live[2 * index : 2 * index + 2] = new.up
         return self._with(topology, live)
 
     def with_all_up(self) -> "Graph":
@@ -75,23 +94,74 @@ class Graph:
     def _with(self, topology: Topology, live: Bools) -> "Graph":
         graph = copy.copy(self)
         graph.topology, graph.live = topology, live
-        vars(graph).pop("slopes", None)
+        for name in ("slopes", "tier_arcs"):
+            vars(graph).pop(name, None)
         return graph
 
     @cached_property
+    @_by_cabling
     def arc(self) -> dict[Port, int]:
         return dict(zip(self.ports, range(len(self.ports)), strict=True))
 
     @cached_property
+    @_by_cabling
+    def port_array(self) -> NDArray[np.object_]:
+        return np.array(self.ports, object)
+
+    @cached_property
+    @_by_cabling
+    def nic_capacity(self) -> Floats:
+        return self.capacity[self.nic_arc]
+
+    @cached_property
+    @_by_cabling
     def rule_budget(self) -> Ints:
         switches, unlimited = self.nodes[: self.switches], np.iinfo(np.int32).max
         budgets = [s.rule_budget if s.abilities.holds_pins else unlimited for s in switches]
         return np.array(budgets, np.int64)
 
+    @cached_property
+    @_by_cabling
+    def edges(self) -> tuple[Ints, Ints]:
+        """The switches that have NICs, and for each NIC index its switch's place among them."""
+        return np.unique(self.head[self.nic_arc], return_inverse=True)
+
+    @cached_property
+    @_by_cabling
+    def _in_order(self) -> Ints:
+        return np.argsort(self.tail, kind="stable")
+
+    def arcs_of(self, switches: Ints) -> Ints:
+        """All arcs out of these switches, whether up or down, in the order of the switches."""
+        return self._in_order[stretches(self._first[switches], self._first[switches + 1])]
+
+    @cached_property
+    @_by_cabling
+    def _first(self) -> Ints:
+        return np.searchsorted(self.tail[self._in_order], np.arange(self.switches + 1))
+
+    def restricted(self, links: Ints) -> tuple["Graph", Ints, Ints]:
+        """Only these links, in order, with the same nodes and NIC indices.
+
+        Also returns their arcs, and for every arc its number in it or NONE, even for NONE itself.
+        """
+        arcs: Ints = np.column_stack([2 * links, 2 * links + 1]).ravel()
+        number = np.full(len(self.ports) + 1, NONE)
+        number[arcs] = np.arange(len(arcs))
+        part = copy.copy(self)
+        for name in ("tail", "head", "capacity", "live", "long", "inner", "climb"):
+            setattr(part, name, getattr(self, name)[arcs])
+        part.ports, part.nic_arc = [self.ports[arc] for arc in arcs.tolist()], number[self.nic_arc]
+        for name in ("arc", "port_array", "tier_arcs", "_in_order", "_first"):
+            vars(part).pop(name, None)
+        tiers, (slope, spare) = self.link_tiers, self.slopes
+        vars(part).update(link_tiers=(tiers[0], tiers[1][arcs]), slopes=(slope[arcs], spare[arcs]))
+        part._shared = {"rule_budget": self.rule_budget}
+        return part, arcs, number
+
     def by_tail(self, chosen: Bools) -> tuple[Ints, Ints]:
         """`first, arcs`: the chosen arcs out of switch s are ``arcs[first[s] : first[s + 1]]``."""
-        arcs = np.flatnonzero(chosen)
-        arcs = arcs[np.argsort(self.tail[arcs], kind="stable")]
+        arcs = self._in_order[chosen[self._in_order]]
         return np.searchsorted(self.tail[arcs], np.arange(self.switches + 1)), arcs
 
     def components(self, nodes: Bools, links: Bools | None = None) -> Ints:
@@ -106,6 +176,7 @@ class Graph:
         return label
 
     @cached_property
+    @_by_cabling
     def link_tiers(self) -> tuple[tuple[str, ...], Ints]:
         """The kinds of link, such as ``leaf-spine``, from the bottom up, and each arc's kind."""
         roles = list(Role)
@@ -119,6 +190,12 @@ class Graph:
             for k in np.flatnonzero(used).tolist()
         )
         return names, (np.cumsum(used) - 1)[key]
+
+    @cached_property
+    def tier_arcs(self) -> list[Ints]:
+        """The live arcs of each of `link_tiers`."""
+        names, tier = self.link_tiers
+        return [np.flatnonzero((tier == index) & self.live) for index in range(len(names))]
 
     @cached_property
     def slopes(self) -> tuple[Ints, Bools]:

@@ -79,7 +79,8 @@ class Usage:
         slots = max(len(slot_job), 1)
         cells, self.cell = numbered(self.arc * slots + slot[self.row])
         self.cell_arc, self.cell_slot = np.divmod(cells, slots)
-        opens = np.diff(self.cell_arc * slots + slot_job[self.cell_slot], prepend=NONE) != 0
+        jobs = slot_job.max(initial=0) + 1  # A job without flows has no slot.
+        opens = np.diff(self.cell_arc * jobs + slot_job[self.cell_slot], prepend=NONE) != 0
         self.cell_holder: Ints = np.cumsum(opens) - 1
         self.holder_arc: Ints = self.cell_arc[opens]
         self.holder_job: Ints = slot_job[self.cell_slot[opens]]

@@ -5,7 +5,7 @@ whichever is shorter. A switch that others cross to never goes up, and every hop
 count. So whatever each switch's hash picks, a packet follows a legal path (see `aidc_te.graph`)
 with no loop, and every pair that a legal path joins has a route.
 
-The tables have a row for each switch and a column for each switch that has NICs.
+The tables have a row for each switch and a column for each class of `Destinations`.
 """
 
 import hashlib
@@ -20,13 +20,13 @@ from numpy.typing import NDArray
 from aidc.fields import Port
 from aidc.topology import Topology, node_of
 from aidc_te.arrays import NONE
+from aidc_te.destinations import NO_ROUTE as NO_ROUTE
+from aidc_te.destinations import Destinations, Hops, twins
 from aidc_te.flows import Ints
 from aidc_te.graph import FALLS, RISES, Bools, Graph
 
-Hops = NDArray[np.int16]
 Choices = Callable[[int, Ints], tuple[Ints, Bools, Ints]]
 
-NO_ROUTE = 2**14
 _DOWN, _ACROSS, _UP = -1, 0, 1
 
 
@@ -37,6 +37,15 @@ class RouteChanges(NamedTuple):
     """By a switch that has NICs: the others that may reach it another way."""
 
 
+class ChangesByClass(NamedTuple):
+    rewired: Ints
+    """The switches that have gained or lost a link."""
+    unsure: Bools
+    """By switch (rows) and group of NICs: whether it may reach them another way."""
+    group: Ints
+    """For each NIC index."""
+
+
 class Routes:
     def __init__(self, topology: Topology | Graph, undrained: Topology | None = None) -> None:
         """`undrained` is the same fabric with the links up that are down only for a drain.
@@ -45,22 +54,25 @@ class Routes:
         """
         self.graph = graph = topology if isinstance(topology, Graph) else Graph(topology)
         self.undrained = undrained
-        self._usable = graph.live & graph.inner
-        self._first, self._arcs = graph.by_tail(self._usable)
-        self._edges, self._column = np.unique(graph.head[graph.nic_arc], return_inverse=True)
-        self._hops = np.full((graph.switches, len(self._edges)), NO_ROUTE, np.int16)
-        self._hops[self._edges, np.arange(len(self._edges))] = 0
+        self._first, self._arcs = graph.by_tail(graph.live & graph.inner)
+        self._going = graph.tier[graph.tail[self._arcs]] * 3 + graph.climb[self._arcs]
+        """For each of those arcs, its tier and its way in one number."""
+        self.destinations = Destinations(graph)
+        self._edges, self._column = graph.edges
+        self._hops = self.destinations.table()
         self._across: dict[int, Bools] = {}
         self._known: dict[tuple[int, int], tuple[Port, ...]] = {}
 
         tiers = sorted(set(graph.tier[: graph.switches].tolist()))
         for tier in tiers:
-            for switch, hops in self._hops_by(_DOWN, tier):
-                np.minimum(self._hops[switch], hops, out=self._hops[switch])
+            for switches, hops in self._hops_by(_DOWN, tier):
+                self._hops[switches] = np.minimum(self._hops[switches], hops)
+        self.destinations.reopen(self._hops)
         self._way = np.where(self._hops < NO_ROUTE, np.int8(_DOWN), np.int8(_UP))
         for tier in reversed(tiers):
-            for switch, hops in self._hops_by(_UP, tier):
-                np.copyto(self._hops[switch], hops, where=self._way[switch] == _UP)
+            for switches, hops in self._hops_by(_UP, tier):
+                climbs = self._way[switches] == _UP
+                self._hops[switches] = np.where(climbs, hops, self._hops[switches])
             self._route_across(tier)
 
     @cached_property
@@ -69,6 +81,11 @@ class Routes:
         if self.undrained is None or self.undrained is self.graph.topology:
             return ShortestRoutes(self)
         return ShortestRoutes(Routes(self.graph.updated(self.undrained)))
+
+    @cached_property
+    def twins(self) -> list[int]:
+        """Switches with the same number have the same `choices`, arc for arc."""
+        return twins(self.graph, self.graph.slopes[0] != 0)
 
     def next_hops(self, switch: str, nic: Port) -> tuple[Port, ...]:
         """The ports by which the switch may send to the NIC; none if it has no route."""
@@ -163,7 +180,7 @@ class Routes:
         """The arcs between switches on the route of each pair of NIC indices, or NO_ROUTE."""
         graph = self.graph
         first, last = graph.nic_arc[src], graph.nic_arc[dst]
-        hops: Hops = self._hops[graph.head[first], self._column[dst]]
+        hops = self._hops_to(graph.head[first], self._column[dst])
         hops[~(graph.live[first] & graph.live[last])] = NO_ROUTE
         return hops
 
@@ -176,12 +193,31 @@ class Routes:
         columns, column = np.unique(self._column[nics], return_inverse=True)
         return *self._choices(switch, columns), column
 
-    def changes_since(self, earlier: "Routes") -> "RouteChanges":
+    def stub_choices(self, switch: int, nics: Ints) -> tuple[Ints, Bools]:
+        """As `choices`, but alike for all stubs of a class: none is taken for the NICs' own."""
+        arcs, kinds = self._arcs_of(switch), self.destinations.kind[self._column[nics]]
+        beyond = self._hops[self.graph.head[arcs, None], kinds]
+        return arcs, beyond + 1 == self._hops[switch, kinds]
+
+    def changes_since(self, earlier: "Routes") -> RouteChanges:
         """Where next hops may differ from those on the same cabling with other links down."""
-        graph = self.graph
-        differs = (self._hops != earlier._hops) | (self._way != earlier._way)
+        graph, (rewired, unsure, group) = self.graph, self.changes_by_class(earlier)
+        names = np.array([node.name for node in graph.nodes[: graph.switches]], object)
+        groups = dict(zip(names[self._edges[self._column]], group.tolist(), strict=True))
+        towards = {n: set(names[unsure[:, g]]) for n, g in groups.items() if unsure[:, g].any()}
+        return RouteChanges(set(names[rewired]), towards)
+
+    def changes_by_class(self, earlier: "Routes") -> ChangesByClass:
+        """As `changes_since`, in arrays that do not grow with switches times leaves."""
+        graph, now, then = self.graph, self.destinations.kind, earlier.destinations.kind
         rewired = graph.live != earlier.graph.live
-        if any(switch.driver and not switch.abilities.routes for switch in graph.topology.switches):
+        is_routed = any(s.driver and not s.abilities.routes for s in graph.topology.switches)
+        apart = np.arange(len(now)) if is_routed else now * len(then) + then
+        _, columns, group = np.unique(apart, return_index=True, return_inverse=True)
+        now, then = now[columns], then[columns]
+        differs = self._hops[:, now] != earlier._hops[:, then]
+        differs |= self._way[:, now] != earlier._way[:, then]
+        if is_routed:
             differs |= self.shortest.hops != earlier.shortest.hops
             rewired |= self.shortest.graph.live != earlier.shortest.graph.live
         unsure, (first, arcs) = differs.copy(), (self._first, self._arcs)
@@ -191,44 +227,47 @@ class Routes:
             neighbours = graph.head[arcs[first[switch] : first[switch + 1]]]
             unsure[neighbours] |= differs[switch]
         for arc in self._across.keys() & earlier._across.keys():
-            unsure[graph.tail[arc]] |= self._across[arc] != earlier._across[arc]
-        names = np.array([node.name for node in graph.nodes[: graph.switches]], object)
-        ends = graph.tail[rewired]
-        columns = np.flatnonzero(unsure.any(axis=0))
-        return RouteChanges(
-            set(names[ends[ends < graph.switches]]),
-            {names[self._edges[column]]: set(names[unsure[:, column]]) for column in columns},
-        )
+            unsure[graph.tail[arc]] |= self._across[arc][now] != earlier._across[arc][then]
+        ends = np.unique(graph.tail[rewired])
+        return ChangesByClass(ends[ends < graph.switches], unsure, group[self._column])
+
+    def _arcs_of(self, switch: int) -> Ints:
+        return self._arcs[self._first[switch] : self._first[switch + 1]]
+
+    def _hops_to(self, switches: Ints | int, columns: Ints) -> Hops:
+        return self.destinations.look_up(self._hops, switches, columns)
+
+    def _way_to(self, switches: Ints | int, columns: Ints) -> Hops:
+        return self.destinations.look_up(self._way, switches, columns, own=_DOWN)
 
     def _choices(self, switch: int, columns: Ints) -> tuple[Ints, Bools]:
-        arcs = self._arcs[self._first[switch] : self._first[switch + 1]]
-        beyond = np.ix_(self.graph.head[arcs], columns)
-        way, climb = self._way[switch, columns], self.graph.climb[arcs, None]
-        taken = (climb == way) & (self._hops[beyond] + 1 == self._hops[switch, columns])
-        taken &= (climb != _DOWN) | (self._way[beyond] == _DOWN)
+        arcs, kinds = self._arcs_of(switch), self.destinations.kind[columns]
+        head, climb = self.graph.head[arcs, None], self.graph.climb[arcs, None]
+        hops, arrives = self._hops[switch, kinds], head == self._edges[columns]
+        # Beyond the last hop, the table speaks of another member of the class.
+        onward = self._hops[head, kinds] + 1 == hops
+        onward &= (climb != _DOWN) | (self._way[head, kinds] == _DOWN)
+        taken = (climb == self._way[switch, kinds]) & np.where(arrives, hops == 1, onward)
+        taken &= self._edges[columns] != switch
         for row in np.flatnonzero(climb == _ACROSS):
-            taken[row] &= self._across[arcs[row]][columns]
+            taken[row] &= self._across[arcs[row]][kinds]
         return arcs, taken
 
-    def _hops_by(self, way: int, tier: int) -> Iterator[tuple[int, Hops]]:
-        """Each switch of the tier that can go this way, with its hop counts if it does."""
+    def _hops_by(self, way: int, tier: int) -> Iterator[tuple[list[int], Hops]]:
+        """The switches of the tier that go this way to the same neighbours, with their hops."""
         graph = self.graph
-        first, arcs = graph.by_tail(
-            self._usable & (graph.climb == way) & (graph.tier == tier)[graph.tail]
-        )
-        heads, starts = graph.head[arcs], first.tolist()
-        by_neighbours: dict[bytes, Hops] = {}
-        for switch in np.flatnonzero(np.diff(first)).tolist():
-            neighbours = heads[starts[switch] : starts[switch + 1]]
-            if (key := neighbours.tobytes()) not in by_neighbours:
-                by_neighbours[key] = np.minimum(self._hops[neighbours].min(axis=0) + 1, NO_ROUTE)
-            yield switch, by_neighbours[key]
+        arcs = self._arcs[self._going == tier * 3 + way]
+        switches, first = np.unique(graph.tail[arcs], return_index=True)
+        heads, starts, alike = graph.head[arcs], [*first.tolist(), len(arcs)], defaultdict(list)
+        for index, switch in enumerate(switches.tolist()):
+            alike[heads[starts[index] : starts[index + 1]].tobytes()].append(switch)
+        for neighbours, group in alike.items():
+            beyond = self._hops[np.frombuffer(neighbours, np.int64)]
+            yield group, np.minimum(beyond.min(axis=0) + 1, NO_ROUTE)
 
     def _route_across(self, tier: int) -> None:
         graph = self.graph
-        _, arcs = graph.by_tail(
-            self._usable & (graph.climb == _ACROSS) & (graph.tier == tier)[graph.tail]
-        )
+        arcs = self._arcs[self._going == tier * 3 + _ACROSS]
         if not len(arcs):
             return
         rows, first, tail = np.unique(graph.tail[arcs], return_index=True, return_inverse=True)
@@ -265,8 +304,9 @@ class ShortestRoutes:
         """The default routes on the same links."""
         self.graph = graph = routes.graph
         self._first, self._arcs = first, arcs = graph.by_tail(graph.live & graph.inner)
-        self.hops: Hops = routes._hops.copy()
+        self.hops: Hops = routes._hops[:, routes.destinations.kind]
         """From each switch (rows) to each switch that has NICs."""
+        self.hops[routes._edges, np.arange(len(routes._edges))] = 0
         self.column: Ints = routes._column
         """The column of each NIC index."""
         alike = defaultdict(list)
@@ -300,9 +340,8 @@ class ShortestRoutes:
         arcs, default = legal._choices(switch, columns)
         beyond, climb = graph.head[arcs], graph.climb[arcs, None].astype(np.int8)
         arrives = np.where(self.hops[beyond] > self.hops[switch], -climb, _UP).min(0, initial=_UP)
-        other = (
-            (legal._way[beyond] <= climb) & (climb <= arrives) & (legal._hops[beyond] < NO_ROUTE)
-        )
+        other = (legal._way_to(beyond[:, None], columns) <= climb) & (climb <= arrives)
+        other &= legal._hops_to(beyond[:, None], columns) < NO_ROUTE
         other &= graph.slopes[0][arcs, None] == 0
         is_nearer = self.hops[beyond] < self.hops[switch]
         return (default | other) & is_nearer, np.asarray(default.any(axis=0))
@@ -332,15 +371,23 @@ def by_switch(switch: Ints, chosen: Bools) -> Iterator[tuple[int, Ints]]:
 def _spread(
     start: Hops, first: Ints, tail: Ints, head: Ints, slope: Ints, allowed: Bools
 ) -> tuple[Hops, Bools]:
-    """Breadth first through one tier, backwards: hop counts, and the arcs that give them."""
-    hops, rises = start.copy(), np.zeros(start.shape, bool)
-    taken = np.zeros((len(tail), start.shape[1]), bool)
-    level = hops.min(initial=NO_ROUTE)
+    """Breadth first through one tier, backwards: hop counts, and the arcs that give them.
+
+    Arcs times columns are many, so those tables hold a bit for each column.
+    """
+    hops, columns = start.copy(), start.shape[1]
+    rises = np.packbits(np.zeros(start.shape, bool), axis=1)
+    taken, level = rises[tail], hops.min(initial=NO_ROUTE)
     while level < NO_ROUTE:
-        step = (hops == level)[head] & (hops == NO_ROUTE)[tail] & allowed[:, None]
-        step &= ~((slope == FALLS)[:, None] & rises[head])
-        hops[np.logical_or.reduceat(step, first)] = level + 1
-        rises |= np.logical_or.reduceat(step & (slope == RISES)[:, None], first)
+        reached, unreached = (np.packbits(hops == value, axis=1) for value in (level, NO_ROUTE))
+        step = reached[head] & unreached[tail] * allowed[:, None]
+        step &= ~(rises[head] * (slope == FALLS)[:, None])
+        hops[_unpacked(np.bitwise_or.reduceat(step, first), columns)] = level + 1
+        rises |= np.bitwise_or.reduceat(step * (slope == RISES)[:, None], first)
         taken |= step
         level = hops[hops > level].min(initial=NO_ROUTE)
-    return hops, taken
+    return hops, _unpacked(taken, columns)
+
+
+def _unpacked(bits: NDArray[np.uint8], columns: int) -> Bools:
+    return np.unpackbits(bits, axis=1, count=columns).view(bool)

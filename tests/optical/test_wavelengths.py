@@ -98,6 +98,7 @@ async def bench(state, hold=0.0):
         yield Bench(server)
 
 
+@pytest.mark.slow
 def test_wavelengths_follow_jobs_failures_and_the_topology(tmp_path):
     async def scenario():
         async with bench(tmp_path) as b:
@@ -193,6 +194,7 @@ async def only_spares(b):
     assert sorted(b.long_links_walked().values()) == ["a-otn0:2", "a-otn0:3"]
 
 
+@pytest.mark.slow
 def test_a_restart_finishes_lighting_and_an_idle_wavelength_is_held(tmp_path):
     async def scenario():
         async with bench(tmp_path) as b:

@@ -36,6 +36,7 @@ def test_with_a_huge_batch_it_is_the_pipelines_that_stay_inside_sites():
     assert [host[0] for host in hosts[:4]] == [host[0] for host in hosts[4:]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "keys", [RING, training(pp=2), training(batch=6144, pp=2), training(pp=3, order="pp-dp")]
 )

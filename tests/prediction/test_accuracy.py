@@ -13,11 +13,13 @@ def test_communication_is_within_a_tenth_of_the_packet_simulator(name):
     assert predicted == pytest.approx(cases.simulated_seconds(*SMALL[name]), rel=0.10)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ROUTED)
 def test_so_it_is_under_any_routing_and_beside_a_neighbour(name):
     assert ROUTED[name].predicted() == pytest.approx(ROUTED[name].simulated(seeds=30), rel=0.10)
 
 
+@pytest.mark.slow
 def test_llama3_on_8192_gpus_predicts_it_on_16384():
     found = cases.llama3()
     assert found.overall_tflops == pytest.approx(cases.LLAMA3_TFLOPS[16384], rel=0.05)

@@ -26,6 +26,7 @@ def two_state(up, down, **more):
     return Kind(fails_every=up, degrades_every=NEVER, repair=down, detection=0, **more)
 
 
+@pytest.mark.slow
 def test_one_fibre_gives_the_two_state_closed_form():
     fibre = two_state(90 * HOUR, 10 * HOUR)
     found = [study(fabric(1, 1), seed, 1e5 * HOUR, fibre=fibre) for seed in range(40)]

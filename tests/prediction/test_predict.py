@@ -69,6 +69,7 @@ def test_overlap_hides_some_of_the_gradients(two_sites):
     assert wire.from_message(wire.to_message(plain, prediction_pb2.Prediction), Prediction) == plain
 
 
+@pytest.mark.slow
 @settings(max_examples=12)
 @given(
     st.sampled_from(["megatron", "llama3"]),
@@ -106,6 +107,7 @@ def test_a_job_that_does_not_fit_is_told_the_nearest_that_does(two_sites):
     )
 
 
+@pytest.mark.slow
 def test_the_search_is_as_fast_as_trying_every_layout(two_sites):
     train = llama(two_sites, tp=1, pp=1, global_batch=8)
     advice = advise(two_sites, train, PLAIN)

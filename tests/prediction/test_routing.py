@@ -8,6 +8,7 @@ from aidc.formats import load_job
 from aidc.prediction import Conditions, Paths
 from aidc_controller.status.overload import overload
 from aidc_te.planning import plan
+from aidc_te.planning.rates import check_plan
 from aidc_te.prediction import predict
 from aidc_te.traffic import expand
 from tests.support.traffic_cases import fabric, job, refusal
@@ -49,6 +50,7 @@ def test_a_neighbour_takes_the_links_for_the_part_of_the_time_that_it_sends(path
     assert seconds(copy(0, 1), now_and_then, paths=paths) == pytest.approx(1 / 0.9, rel=1e-3)
 
 
+@pytest.mark.slow
 def test_jobs_under_one_seed_are_hashed_apart():
     assert seconds(copy(0), copy(1, name="other"), paths=Paths.ECMP) == pytest.approx(1.5, rel=0.1)
 
@@ -64,7 +66,7 @@ def test_bad_neighbours_are_named():
     assert "more than the 16" in refusal(predict, TWO_LINKS, copy(0), None, many)
 
 
-def test_checkpoints_are_no_standing_overload_and_spare_a_trainers_own_pairs(two_sites, examples):
+def test_checkpoints_are_no_standing_overload_and_leave_a_trainer_its_rates(two_sites, examples):
     train, checkpoint = (load_job(examples / f"{name}.yaml") for name in ("train", "checkpoint"))
 
     def planned(*jobs):
@@ -75,13 +77,11 @@ def test_checkpoints_are_no_standing_overload_and_spare_a_trainers_own_pairs(two
     (_, alone), (shared, beside) = planned(train), planned(train, checkpoint)
     assert shared.summary.max_load > 1 == shared.summary.standing_load
     assert not list(overload(shared.summary))
-    assert beside > 0.87 * alone
-    # A NIC pair that both jobs use has one ceiling in all phases, which still lowers its rate.
-    both = {(f.src, f.dst) for f in shared.flows if f.job == checkpoint.name}
-    own = [f for f in shared.flows if f.phase == "dp" and (f.src, f.dst) not in both]
-    assert min(f.rate_bps for f in own) > 0.99 * 400e9
+    assert beside > 0.99 * alone
+    assert min(f.rate_bps for f in shared.flows if f.job == train.name) > 0.99 * 400e9
+    check_plan(two_sites, shared)
     writes = [8 * f.bytes / f.rate_bps for f in shared.flows if f.job == checkpoint.name]
-    assert max(writes) < checkpoint.period / 2
+    assert max(writes) < checkpoint.period / 5
     always, lowered = planned(train, replace(checkpoint, period=None))
     assert list(overload(always.summary))
     assert lowered < 0.9 * beside

@@ -24,6 +24,7 @@ def star(links):
     return fabric(4, 4, 1, rails=4, long_links=long_links)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("paths", Paths)
 def test_the_links_are_the_fewest_that_meet_the_target(paths):
     conditions = Conditions(paths=paths, seeds=20 if paths is Paths.ECMP else None)
@@ -38,6 +39,7 @@ def test_the_links_are_the_fewest_that_meet_the_target(paths):
         assert used.links - 1 < found.healthy.capacity_bps / 100e9 <= used.links
 
 
+@pytest.mark.slow
 def test_the_links_for_a_failure_outlast_any_one(examples):
     topology, train = load_topology(examples / "two-sites.yaml"), load_job(examples / "train.yaml")
     [pair] = size(topology, train, 0.97, Conditions()).site_pairs
@@ -64,6 +66,7 @@ def test_a_target_out_of_reach_names_its_cause(conditions, cause):
     assert found.site_pairs[0].links is None
 
 
+@pytest.mark.slow
 def test_a_fabric_with_its_own_addresses_and_no_gateways_is_sized(examples):
     copy = job(
         flows=[{"src": f"a-h{n}:eth0", "dst": f"b-h{n}:eth0", "bytes": "9GB"} for n in (0, 1)]
@@ -72,6 +75,7 @@ def test_a_fabric_with_its_own_addresses_and_no_gateways_is_sized(examples):
     assert pair.links == 2
 
 
+@pytest.mark.slow
 def test_a_failure_that_holds_the_job_back_is_named(two_sites, examples):
     found = size(two_sites, load_job(examples / "train.yaml"), 0.99, Conditions())
     assert found.healthy.met

@@ -66,6 +66,7 @@ def assert_conserved(totals):
     assert totals.sent_bytes == sum(ends) + totals.in_flight_bytes
 
 
+@pytest.mark.slow
 @given(scenarios(), st.data())
 def test_every_byte_is_delivered_exactly_once(scenario, data):
     topology, jobs, options = scenario
@@ -79,6 +80,7 @@ def test_every_byte_is_delivered_exactly_once(scenario, data):
     assert all(flow.finish_seconds > flow.start_seconds for flow in result.flows)
 
 
+@pytest.mark.slow
 @given(scenarios(), st.floats(1e-6, 3e-4))
 def test_bytes_are_conserved_and_no_link_is_too_fast_at_any_moment(scenario, duration):
     topology, jobs, options = scenario
@@ -88,6 +90,7 @@ def test_bytes_are_conserved_and_no_link_is_too_fast_at_any_moment(scenario, dur
         assert port.sent_bytes <= topology.link[port.port].capacity / 8 * duration + 4154
 
 
+@pytest.mark.slow
 @given(scenarios(pfc=True))
 def test_pfc_with_enough_headroom_loses_nothing(scenario):
     topology, jobs, options = scenario
@@ -95,6 +98,7 @@ def test_pfc_with_enough_headroom_loses_nothing(scenario):
     assert (result.totals.dropped_bytes, result.notes) == (0, ())
 
 
+@pytest.mark.slow
 @settings(max_examples=10)
 @given(scenarios(most_bytes=300_000), st.data())
 def test_the_compiled_kernel_does_what_its_python_does(scenario, data):

@@ -11,8 +11,8 @@ from aidc_sim.packet.settings import Change, Enforcement, NicTuning, Paths, Sche
 from aidc_sim.packet.simulation import simulate
 from benchmarks import packet_cases as cases
 from benchmarks.packet_cases import ENDLESS, LINE_RATE, LONG_LINK, bystander, crossing, goodput, run
-from tests.support.ceiling_checks import one_shared_pair, shared_pairs_case
-from tests.support.planning_cases import wired
+from tests.support.ceiling_checks import far_apart, one_shared_pair, shared_pairs_case
+from tests.support.planning_cases import job, wired
 
 BY = [Enforcement.PAUSE, Enforcement.CNP]
 
@@ -48,6 +48,7 @@ def test_pfc_alone_stalls_the_bystander():
     assert goodput(result, 1e-3, 3e-3, bystanding=True) < 0.3 * LINE_RATE
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("by", BY)
 @pytest.mark.parametrize("senders", [2, 8])
 @pytest.mark.parametrize("spread", [0, 5e-3])
@@ -66,6 +67,7 @@ def test_without_ceilings_the_far_side_loses_packets_but_the_flows_finish(scheme
     assert result.totals.delivered_bytes == 400_000_000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("by", BY)
 @pytest.mark.parametrize(("km", "flows", "gap"), [(1000, 8, 0), (1000, 8, 7e-3), (100, 32, 1e-3)])
 def test_unplanned_flows_are_admitted_without_loss_and_then_fill_the_link(by, km, flows, gap):
@@ -107,6 +109,7 @@ def test_an_unplanned_flow_delays_no_planned_one_that_still_has_room():
     assert late.bytes * 8 / (late.finish_seconds - 4e-3 - 1e-3) >= 0.85 * LINE_RATE
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("by", BY)
 def test_a_crowd_that_starts_at_once_is_held_on_the_near_side(by):
     result = run(*cases.crowded(), enforcement=by, duration=0.012)
@@ -121,6 +124,19 @@ def test_two_jobs_that_share_a_pair_lose_nothing(by):
     assert all(flow.finish_seconds for flow in result.flows)
 
 
+@pytest.mark.parametrize("by", BY)
+def test_a_local_flow_gives_way_to_a_checkpoint_on_the_trainers_own_pair(by):
+    fabric = far_apart(wired("a-h0/a-l0 b-h0/b-l0 b-h1/b-l0 a-l0/b-l0@800"))
+    shared = "a-h0:1", "b-h0:1"
+    train = job([("b-h1:1", "b-h0:1", 10**9, "pp"), (*shared, 10**8, "dp")], "train")
+    checkpoint = job([(*shared, 6 * 10**8)], "checkpoint", period=1800.0)
+    result = run(fabric, [train, checkpoint], enforcement=by, iterations=1)
+    assert result.totals.dropped_bytes == 0
+    assert 2e6 < result.totals.peak_queue_bytes < 15e6
+    assert all(flow.finish_seconds for flow in result.flows)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [0, 23, 40, 62])
 def test_ceilings_keep_queues_short_on_random_fabrics_where_jobs_share_pairs(seed):
     """In these cases, ceilings that are too high build queues of 7 MB or more."""

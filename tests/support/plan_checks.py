@@ -16,6 +16,13 @@ TOLERANCE = 1e-6
 
 def check_plan(topology, plan, traffic=None):
     """`traffic` is what was planned, if it is at hand."""
+    load = check_paths_and_loads(topology, plan, traffic)
+    check_rates(topology, plan.flows, demands(topology, plan.flows))
+    check_ceilings(topology, plan.flows)
+    return load
+
+
+def check_paths_and_loads(topology, plan, traffic):
     if traffic is not None:
         check_carries(topology, plan, traffic)
     for flow in plan.flows:
@@ -29,8 +36,6 @@ def check_plan(topology, plan, traffic=None):
     demand = demands(topology, plan.flows)
     load = loads(topology, plan.flows, demand)
     check_summary(topology, plan, demand, load)
-    check_rates(topology, plan.flows, demand)
-    check_ceilings(topology, plan.flows)
     return load
 
 

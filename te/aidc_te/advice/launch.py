@@ -49,6 +49,10 @@ def _megatron_notes(iteration: Iteration, own: Sequence[str]) -> Iterator[str]:
         yield "Add Megatron's flags for the data, tokenizer, optimiser, norms and checkpoints."
     if unresolved := [word for word in own if "$" in word]:
         yield f"Write out these shell variables in Megatron's arguments: {' '.join(unresolved)}"
+    if iteration.shape.attention_only_layers and not any("--spec" in word for word in own):
+        yield "A hybrid model also needs Megatron's script for hybrids, and its --spec."
+    if "--deepspeed" in own:
+        yield "These arguments are for Megatron-LM: those of Megatron-DeepSpeed are translated."
     if "--use-torch-fsdp2" in own:
         yield "Megatron's own FSDP takes the place of --use-torch-fsdp2: convert the checkpoints."
     if not own and Precision.FP8 in (training.precision, training.parameter_precision):

@@ -6,7 +6,7 @@ import numpy as np
 
 from aidc_te.arrays import NONE
 from aidc_te.flows import Floats, Ints
-from aidc_te.graph import Bools
+from aidc_te.graph import Bools, Graph
 from aidc_te.planning.demand import Flows, grouped
 from aidc_te.planning.rules import Matches
 from aidc_te.routing import Routes
@@ -82,7 +82,10 @@ class Draft:
 
 def path_width(flows: Flows, routes: Routes) -> int:
     """The most arcs between switches that a path may have."""
-    graph = flows.graph
+    return least_width(flows.graph, int(routes.distance(flows.src, flows.dst).max(initial=0)))
+
+
+def least_width(graph: Graph, longest: int = 0) -> int:
+    """The same, given the longest of the flows' default routes."""
     up_and_down = 2 * (len(np.unique(graph.tier[: graph.switches])) - 1)
-    longest = int(routes.distance(flows.src, flows.dst).max())
     return max(up_and_down, longest, 1) + _DETOUR * int((graph.climb == 0).any())

@@ -2,6 +2,8 @@
 
 import math
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from aidc.progress import Progress, silent
 
@@ -12,12 +14,25 @@ class Effort:
         self.report = progress or silent
         self.is_urgent = False
         """Running flows have lost their paths, and wait for this plan."""
+        self.units_to_place: int | None = None
+        """If set, the repair is as patient as for this many units, however many it may move."""
+        self.lacks_machine_code = False
+        """There was no time to compile the search, so it is a hundred times slower."""
         self.arcs_tried = 0
         """The repair's work so far."""
 
     @property
     def seconds_left(self) -> float:
         return self._deadline - time.monotonic()
+
+    @contextmanager
+    def overtime(self, seconds: float) -> Iterator[None]:
+        """For a step that is worth finishing, even a little late."""
+        self._deadline += seconds
+        try:
+            yield
+        finally:
+            self._deadline -= seconds
 
     @property
     def is_over(self) -> bool:

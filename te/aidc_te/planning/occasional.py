@@ -7,6 +7,7 @@ from aidc_te.arrays import highest, sums
 from aidc_te.flows import Floats, Ints
 from aidc_te.load import nic_seconds
 from aidc_te.planning.demand import Flows
+from aidc_te.planning.draft import Draft
 
 LEAST_PERIOD = 60.0
 """A job that repeats more often takes turns with others within their iterations."""
@@ -14,28 +15,32 @@ SMALL_PART = 0.05
 """Of its period. A job that sends for less counts in proportion."""
 
 
-def presence(flows: Flows, paths: Ints) -> Floats:
+def presence(draft: Draft) -> Floats:
     """By job, how much of its weight counts: 1, unless it sends for a small part of its period.
 
-    That part is what the job needs alone on these paths, which run from NIC to NIC.
+    That part is what the job needs alone on its paths.
     """
-    found = np.ones(len(flows.jobs))
-    for index in np.flatnonzero([_may_be_occasional(job) for job in flows.jobs]):
+    flows, found = draft.flows, np.ones(len(draft.flows.jobs))
+    for index in np.flatnonzero([may_be_occasional(job) for job in flows.jobs]):
         if len(rows := np.flatnonzero(flows.job == index)):
-            part = _seconds(flows.take(rows), paths[rows]) / (flows.jobs[index].period or 1)
+            own = flows.take(rows)
+            part = _seconds(own, own.end_to_end(draft.paths[rows])) / (
+                flows.jobs[index].period or 1
+            )
             found[index] = min(part / SMALL_PART, 1.0)
     return found
 
 
-def standing_load(flows: Flows, paths: Ints) -> float | None:
+def standing_load(draft: Draft, present: Floats) -> float | None:
     """The highest load of the jobs that send all the time, if there are others."""
-    if (standing := presence(flows, paths) == 1).all():
+    if (present == 1).all():
         return None
-    rows = standing[flows.job]
-    return float(flows.take(rows).loads(paths[rows]).max()) if rows.any() else 0.0
+    rows = present[draft.flows.job] == 1
+    flows = draft.flows.take(rows)
+    return float(flows.loads(flows.end_to_end(draft.paths[rows])).max()) if rows.any() else 0.0
 
 
-def _may_be_occasional(job: Job) -> bool:
+def may_be_occasional(job: Job) -> bool:
     return not job.training and (job.period or 0) >= LEAST_PERIOD
 
 

@@ -11,7 +11,7 @@ from aidc.plan import Plan, PlannedFlow, Summary, Unrouted
 from aidc.progress import Progress
 from aidc.topology import Topology
 from aidc_te.arrays import NONE
-from aidc_te.flows import Ints, Traffic
+from aidc_te.flows import Floats, Ints, Traffic
 from aidc_te.graph import Bools, Graph
 from aidc_te.load import SLACK
 from aidc_te.planning import report
@@ -20,6 +20,7 @@ from aidc_te.planning.budgets import within_rule_budgets
 from aidc_te.planning.demand import Flows, gather
 from aidc_te.planning.draft import Draft, path_width
 from aidc_te.planning.effort import Effort
+from aidc_te.planning.occasional import presence
 from aidc_te.planning.paths.choose import Depth, choose_paths
 from aidc_te.planning.paths.splitting import possible_parts, split_where_it_helps
 from aidc_te.planning.previous import carried_over, resumed, worst_before
@@ -112,10 +113,11 @@ class Planner:
         effort.report("Granting rates")
         draft, pinned_ports = routed.draft, routed.spread.pinned_ports if routed.spread else None
         source_port = report.bound_ports(draft)
-        granted = _granted(routed, source_port)
+        present = presence(draft)
+        granted = _granted(routed, source_port, present)
         columns = Columns(draft, granted, routed.pinned, source_port, pinned_ports)
         made = Plan(
-            report.summary(routed, source_port),
+            report.summary(routed, source_port, present),
             self._planned_flows(columns),
             unrouted,
             granted.shortfalls,
@@ -123,6 +125,18 @@ class Planner:
         )
         self._made.append(_Made(made, tuple(traffic), columns))
         return made
+
+    def use(self, routes: Routes) -> None:
+        """Take routes that are computed already, for plans on their topology."""
+        self._routes = routes
+
+    def columns_of(self, plan: Plan) -> Columns | None:
+        """The arrays behind a plan, if it is one of the last two."""
+        return next((made.columns for made in self._made if made.plan is plan), None)
+
+    def adopt(self, plan: Plan, traffic: Sequence[Traffic], columns: Columns) -> None:
+        """Take the arrays behind a plan that was made elsewhere, and will be `previous`."""
+        self._made = [_Made(plan, tuple(traffic), columns)]
 
     def _planned_flows(self, columns: Columns) -> tuple[PlannedFlow, ...]:
         if not self._made:
@@ -156,19 +170,19 @@ def _route_within_abilities(
     return choose_pins(flows, steering, start, previous, effort)
 
 
-def _granted(routed: Routed, source_port: Ints) -> Grant:
+def _granted(routed: Routed, source_port: Ints, present: Floats) -> Grant:
     flows, spread = routed.draft.flows, routed.spread
     paths = flows.end_to_end(routed.draft.paths)
     current = report.paths_until_bound(routed.draft, source_port)
     if spread is None:
-        return grant(flows, paths, routed.load, current=current)
+        return grant(flows, paths, routed.load, present, current=current)
 
     def certain(paths: Ints) -> Ints:
         return np.where(spread.expected[paths], NONE, paths)
 
     uncertain = (certain(paths) != paths).any(axis=1) if spread.expected.any() else None
     current = None if current is None else certain(current)
-    return grant(flows, certain(paths), routed.load, uncertain, current, spread.overloaded)
+    return grant(flows, certain(paths), routed.load, present, uncertain, current, spread.overloaded)
 
 
 def _same_work(

@@ -1,6 +1,6 @@
 """From the planner's arrays to a `Plan`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -10,9 +10,9 @@ from aidc.fields import Port
 from aidc.plan import PlannedFlow, Summary, TierLoad
 from aidc_te.arrays import NONE
 from aidc_te.flows import Floats, Ints
-from aidc_te.graph import Bools
+from aidc_te.graph import Bools, Graph
 from aidc_te.load import Usage
-from aidc_te.planning.bounds import Bound
+from aidc_te.planning.bounds.bound import Bound, Proof
 from aidc_te.planning.draft import Draft
 from aidc_te.planning.occasional import standing_load
 from aidc_te.planning.paths.splitting import source_ports
@@ -77,7 +77,7 @@ def planned_flows(
     draft: Draft, grant: Grant, pinned: Bools, source_port: Ints, pinned_ports: Any
 ) -> tuple[PlannedFlow, ...]:
     flows, nic_arc = draft.flows, draft.flows.graph.nic_arc
-    ports = np.array(flows.graph.ports, object)
+    ports = flows.graph.port_array
     split = flows.part != NONE
     whole_paths: Any = repeat(None)
     if split.any():
@@ -122,43 +122,55 @@ def port_tuples(ports: Any, paths: Ints) -> Any:
     return found
 
 
-def summary(routed: Routed, source_port: Ints) -> Summary:
+def summary(routed: Routed, source_port: Ints, presence: Floats) -> Summary:
     draft, bound, pinned, load, spread = routed
-    max_load = until_bound = float(load.max(initial=0))
+    until_bound = float(load.max(initial=0))
     if spread:
         until_bound = float(spread.load_until_bound.max())
     elif (paths := paths_until_bound(draft, source_port)) is not None:
         until_bound = float(draft.flows.loads(paths).max())
-    standing = standing_load(draft.flows, draft.flows.end_to_end(draft.paths))
+    proof, standing = Proof(bound.value, bound.cut, bound.by_tier), standing_load(draft, presence)
+    return summarised(
+        draft.flows.graph, load, proof, until_bound, standing, int((~pinned).sum()), spread
+    )
+
+
+def summarised(
+    graph: Graph,
+    load: Floats,
+    bound: Proof,
+    until_bound: float,
+    standing: float | None,
+    unpinned: int,
+    spread: Spread | None = None,
+) -> Summary:
+    max_load = float(load.max(initial=0))
     at_bound = max_load <= bound.value * (1 + _TOLERANCE)
     return Summary(
         max_load=_tidy(max_load),
         lower_bound=_tidy(min(bound.value, max_load)),
-        conflict_free=bool(pinned.all()) and max_load <= 1 + _TOLERANCE,
-        optimal=bool(pinned.all()) and at_bound,
+        conflict_free=not unpinned and max_load <= 1 + _TOLERANCE,
+        optimal=not unpinned and at_bound,
         max_load_until_bound=_tidy(until_bound),
-        unpinned_flows=int((~pinned).sum()),
+        unpinned_flows=unpinned,
         gap=0.0 if at_bound else max_load / bound.value - 1,
         cut=bound.cut,
-        tiers=_tier_loads(routed),
+        tiers=tuple(_tier_loads(graph, load, bound, spread)),
         unsteered_flows=int(spread.unsteered.sum()) if spread else 0,
         standing_load=None if standing is None else _tidy(standing),
     )
 
 
-def _tier_loads(routed: Routed) -> tuple[TierLoad, ...]:
-    draft, bound, _, load, spread = routed
-    graph, tiers = draft.flows.graph, []
-    names, tier = graph.link_tiers
-    for index, name in enumerate(names):
-        if len(arcs := np.flatnonzero((tier == index) & graph.live)):
-            busiest = arcs[load[arcs].argmax()]
-            mean = np.average(load[arcs], weights=graph.capacity[arcs])
-            figures = load[busiest], mean, min(bound.by_tier[index], load[busiest])
-            worst, usual, least = map(_tidy, figures)
+def _tier_loads(
+    graph: Graph, load: Floats, bound: Proof, spread: Spread | None
+) -> Iterator[TierLoad]:
+    for name, arcs, forced in zip(graph.link_tiers[0], graph.tier_arcs, bound.by_tier, strict=True):
+        if len(arcs):
+            busiest = arcs[(own := load[arcs]).argmax()]
+            mean = np.average(own, weights=graph.capacity[arcs])
+            worst, usual, least = map(_tidy, (load[busiest], mean, min(forced, load[busiest])))
             expected = int(spread.expected[arcs].sum()) if spread else 0
-            tiers.append(TierLoad(name, worst, usual, least, graph.ports[busiest], expected))
-    return tuple(tiers)
+            yield TierLoad(name, worst, usual, least, graph.ports[busiest], expected)
 
 
 def _tidy(load: float) -> float:

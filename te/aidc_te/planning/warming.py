@@ -5,6 +5,7 @@ from functools import cache
 from aidc.job import Flow, Job
 from aidc.topology import Link, Node, Role, Topology
 from aidc_te.planning.paths import kernel
+from aidc_te.planning.paths.compiling import compiled
 from aidc_te.planning.planner import plan
 from aidc_te.traffic import expand
 
@@ -12,7 +13,7 @@ from aidc_te.traffic import expand
 @cache
 def warm_up() -> None:
     """numba loads machine code at a function's first call, so repair the smallest fabric."""
-    kernel.compiled_sweep()
+    compiled(kernel.sweep)
     tiers = {"h": Role.HOST, "l": Role.LEAF, "s": Role.SPINE}
     nodes = tuple(Node(f"{letter}{n}", role) for letter, role in tiers.items() for n in "01")
     cables = [(f"h{n}:0", f"l{n}:h") for n in "01"]

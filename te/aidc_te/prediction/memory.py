@@ -46,8 +46,8 @@ def _activations(iteration: Iteration) -> Floats:
     """By stage, what a rank keeps for the backward pass."""
     shape, training, tp = iteration.shape, iteration.training, iteration.layout.dense["tp"]
     block_input = shape.hidden / (tp if training.sequence_parallel else 1)
-    layer = 2 * block_input + transformer.inner_widths(shape) / tp
-    kept = np.full(shape.layers, block_input) if training.recompute else layer
+    layer = transformer.blocks(shape) * block_input + transformer.inner_widths(shape) / tp
+    kept = np.where(iteration.recomputed, block_input, layer)
     numbers = iteration.by_stage(kept) * pipeline_of(iteration).in_flight()
     size = (numbers + training.recompute * float(layer.max())) * training.precision.bytes
     size[-1] += _LOGIT_BYTES * shape.vocabulary / tp

@@ -19,9 +19,11 @@ from aidc_te.flows import Floats, Traffic
 from aidc_te.load import nic_seconds
 from aidc_te.planning import Planner, baselines
 from aidc_te.planning.demand import Flows, gather
+from aidc_te.planning.paths.compiling import COMPILING_SECONDS
 from aidc_te.routing import Routes
 
-PLAN_SECONDS = 10.0
+PLAN_SECONDS = COMPILING_SECONDS + 10
+"""Under a shorter limit, a new installation would never compile the search."""
 
 ArcLoads = Callable[[Flows, Routes], Floats]
 """A way to choose paths without the planner: it gives the load of every arc."""

@@ -125,7 +125,9 @@ def _expert_exchange(network: Network, job: Job, conditions: Conditions) -> floa
     if not shape.experts:
         return 0.0
     gpus = _fewest_gpus(Workload(long_haul, job), inference.decode, "decode")
-    numbers = conditions.decode_batch / gpus * shape.experts.active * shape.hidden
+    numbers = (
+        conditions.decode_batch / gpus * shape.experts.active * transformer.routed_width(shape)
+    )
     dispatch = Collective(Op.ALL_TO_ALL, max(round(numbers * inference.precision.bytes), 1))
     workload = Workload(long_haul, Job(job.name, inference.decode, collectives=(dispatch,)))
     layers = float(transformer.expert_layers(shape).sum())

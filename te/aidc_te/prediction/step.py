@@ -19,7 +19,7 @@ from aidc_te.traffic.exchange import Exchange
 from aidc_te.traffic.sync import SYNC
 from aidc_te.traffic.training import Iteration
 
-TFLOPS_RANGE = (1e-3, 1e6)
+TFLOPS_RANGE = (1e-6, 1e6)
 _AXES_IN_LAYERS = ("tp", "cp", "ep")
 
 
@@ -49,7 +49,7 @@ class Times:
 
 def pipeline_of(iteration: Iteration) -> Pipeline:
     stages, chunks = iteration.layout.dense["pp"], iteration.training.virtual_stages
-    forward_share = 1 / (3 * (1 + iteration.recomputed_share))
+    forward_share = 1 / (3 * (1 + float(iteration.recomputed_share.mean())))
     return Pipeline(stages, chunks, iteration.micro_batches, forward_share)
 
 
@@ -175,8 +175,8 @@ class Step:
     def _flops(self) -> Floats:
         """By stage, one GPU's for one micro-batch."""
         shape, sequence = self.iteration.shape, self.iteration.training.sequence
-        flops = self.iteration.by_stage(transformer.layer_flops(shape, sequence))
-        flops *= 1 + self.iteration.recomputed_share
+        again = self.iteration.recomputed_share
+        flops = self.iteration.by_stage(transformer.layer_flops(shape, sequence) * (1 + again))
         flops[-1] += 6 * transformer.embedding_parameters(shape)
         return flops * self._tokens
 
@@ -184,7 +184,7 @@ class Step:
     def _attention_flops(self) -> Floats:
         shape, sequence = self.iteration.shape, self.iteration.training.sequence
         layer = transformer.layer_flops(shape, sequence) - transformer.layer_flops(shape, 0)
-        return self.iteration.by_stage(layer) * (1 + self.iteration.recomputed_share) * self._tokens
+        return self.iteration.by_stage(layer * (1 + self.iteration.recomputed_share)) * self._tokens
 
     @property
     def _tokens(self) -> float:

@@ -88,8 +88,7 @@ def _all_nics(topology: Topology, hosts: Sequence[str]) -> tuple[Ints, Ints]:
 
 def cache_bytes(inference: Inference, shape: Shape) -> int:
     """Of one request."""
-    numbers = inference.prompt * shape.layers * transformer.cache_width(shape)
-    return numbers * inference.precision.bytes
+    return transformer.cache_numbers(shape, inference.prompt) * inference.precision.bytes
 
 
 def inference_flows(topology: Topology, inference: Inference, shape: Shape) -> Iterator[Rows]:

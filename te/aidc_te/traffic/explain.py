@@ -144,6 +144,8 @@ def _assumptions(workload: Workload) -> Iterator[str]:
     job, shape = workload.job, workload.job.model_shape
     if shape and not shape.vocabulary:
         yield "The vocabulary is unknown, so embeddings are left out: give shape.vocabulary."
+    if shape and (shape.linear or shape.mlp_only_layers or shape.window):
+        yield f"The model's layers: {transformer.described(shape)}."
     if workload.iteration:
         yield from _training_assumptions(job, workload.iteration)
     if workload.exchanges:
@@ -196,7 +198,10 @@ def _training_assumptions(job: Job, iteration: Iteration) -> Iterator[str]:
         yield "The dispatcher is allgather, Megatron's default: each expert rank gets all tokens."
     elif sizes["ep"] > 1:
         yield "Tokens spread evenly over the experts. None is dropped, and each copy is sent."
-    yield f"Layers are {'' if training.recompute else 'not '}recomputed."
+    if 0 < (recomputed := iteration.recomputed.sum()) < iteration.shape.layers:
+        yield f"{recomputed:.0f} of the {iteration.shape.layers} layers are recomputed."
+    else:
+        yield f"Layers are {'' if training.recompute else 'not '}recomputed."
     yield "All axes run together." if iteration.overlaps else "The axes take turns."
     if not job.period:
         yield f"The period follows from {training.gpu_tflops:g} TFLOP/s achieved per GPU."

@@ -2,15 +2,16 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import cycle
 
 import numpy as np
 
-from aidc.errors import InputError
+from aidc.errors import InputError, few
 from aidc.fields import Port
 from aidc.job import Device, ObservedPair
 from aidc.plan import OBSERVED_PHASE
-from aidc.topology import Topology, node_of
-from aidc_te.flows import Ints, Traffic
+from aidc.topology import Topology
+from aidc_te.flows import Floats, Ints, Traffic
 from aidc_te.traffic.gpus import host_fault, spread
 from aidc_te.traffic.rows import Rows, check_flow_count, merge
 
@@ -82,29 +83,44 @@ def _moved(topology: Topology, expected: Traffic) -> Iterator[Rows]:
     yield Rows(OBSERVED_PHASE, src[new], dst[new], channels[new] * CHANNEL_BYTES)
 
 
-def _nic_pairs(topology: Topology, pairs: Sequence[ObservedPair]) -> tuple[Ints, Ints, Ints]:
-    # NCCL logs a host's name only up to its first dot.
-    full_names = {host.name.partition(".")[0]: host.name for host in topology.hosts}
+def _nic_pairs(topology: Topology, pairs: Sequence[ObservedPair]) -> tuple[Ints, Ints, Floats]:
+    """NCCL deals a connection's queue pairs round the NICs of a merged device, at both ends."""
+    hosts, index_of = _hosts(topology, pairs), topology.nic_index
     rows = []
     for index, pair in enumerate(pairs):
-        src, dst = (_nic(topology, full_names, end, index) for end in (pair.src, pair.dst))
-        if node_of(src) != node_of(dst):
-            rows.append((topology.nic_index[src], topology.nic_index[dst], pair.channels))
-    near, far, channels = np.array(rows, dtype=np.int64).reshape(-1, 3).T
-    return near, far, channels
+        near, far = (_nics(topology, hosts[end.host], end, index) for end in (pair.src, pair.dst))
+        if hosts[pair.src.host] != hosts[pair.dst.host]:
+            ways = max(len(near), len(far))
+            for src, dst, _ in zip(cycle(near), cycle(far), range(ways)):
+                rows.append((index_of[src], index_of[dst], pair.channels / ways))
+    src_nics, dst_nics, channels = np.array(rows, dtype=np.float64).reshape(-1, 3).T
+    return src_nics.astype(np.int64), dst_nics.astype(np.int64), channels
 
 
-def _nic(topology: Topology, full_names: dict[str, str], device: Device, index: int) -> Port:
-    host = device.host if device.host in topology.node else full_names.get(device.host, device.host)
-    if cause := host_fault(topology, host):
-        raise InputError.at("observed", index, cause=cause)
-    nics = topology.ports[host]
-    if device.name and (named := f"{host}:{device.name}") in nics:
+def _hosts(topology: Topology, pairs: Sequence[ObservedPair]) -> dict[str, str]:
+    """By each name in the logs. NCCL logs a host's name only up to its first dot."""
+    full_names = {host.name.partition(".")[0]: host.name for host in topology.hosts}
+    logged = dict.fromkeys(end.host for pair in pairs for end in (pair.src, pair.dst))
+    hosts = {name: name if name in topology.node else full_names.get(name, name) for name in logged}
+    if unknown := [name for name, host in hosts.items() if host_fault(topology, host)]:
+        cause = (
+            f"NCCL's logs name {few(unknown, most=20)}, but the topology has no such host. For pods"
+            f" or containers, give each one's host in the job: host_names: {{{unknown[0]}: HOST}}"
+        )
+        raise InputError.at("observed", cause=cause)
+    return hosts
+
+
+def _nics(topology: Topology, host: str, device: Device, index: int) -> list[Port]:
+    """By their labels, or else by counting: device n of two NICs each is NICs 2n and 2n + 1."""
+    nics, names = topology.ports[host], (device.name or "").split("+")
+    if set(named := [f"{host}:{name}" for name in names]) <= set(nics):
         return named
-    if device.index >= len(nics):
+    counted = nics[device.index * len(names) :][: len(names)]
+    if len(counted) < len(names) or (len(names) > 1 and not set(named).isdisjoint(nics)):
         cause = (
             f"NCCL used device {device.index} of {host}, which has {len(nics)} NICs; "
-            "label them in the topology as NCCL names them, such as mlx5_0"
+            f"label them in the topology as NCCL names them, such as {names[-1] or 'mlx5_0'}"
         )
         raise InputError.at("observed", index, cause=cause)
-    return nics[device.index]
+    return list(counted)

@@ -12,7 +12,7 @@ from aidc.models import Shape
 from aidc_te.flows import Floats, Ints
 from aidc_te.traffic import transformer
 from aidc_te.traffic.exchange import Exchange
-from aidc_te.traffic.gpus import Gpus
+from aidc_te.traffic.gpus import Gpus, spread
 from aidc_te.traffic.layout import Layout, lay_out
 from aidc_te.traffic.sync import SYNC, between_sites, site_parts, within_sites
 
@@ -84,15 +84,24 @@ class Iteration:
     def seconds(self) -> float:
         """The compute alone, at `gpu_tflops`: the shortest that the period can be."""
         training = self.training
-        layers = float(transformer.layer_flops(self.shape, training.sequence).sum())
-        again = training.global_batch * training.sequence * layers * self.recomputed_share
+        layers = float(
+            transformer.layer_flops(self.shape, training.sequence) @ self.recomputed_share
+        )
+        again = training.global_batch * training.sequence * layers
         tflops = float(self.stage_tflops(training.gpu_tflops).mean())
         return (self.flops + again) / (self.layout.world * tflops * 1e12)
 
+    @cached_property
+    def recomputed(self) -> Floats:
+        """By layer, 1 if the backward pass runs its forward pass again, and else 0."""
+        in_chunk = spread(self.chunk_layers)[1]
+        most = self.training.recompute * (self.training.recompute_layers or self.shape.layers)
+        return (in_chunk < most).astype(np.float64)
+
     @property
-    def recomputed_share(self) -> float:
-        """What recomputing adds to a layer's FLOPs, of which the forward pass is a third."""
-        return self.training.recompute / 3
+    def recomputed_share(self) -> Floats:
+        """By layer, what recomputing adds to its FLOPs, of which the forward pass is a third."""
+        return self.recomputed / 3
 
     def stage_tflops(self, most: float) -> Floats:
         """By stage, the speed of its slowest GPU, for which the others wait; at most `most`."""
@@ -152,9 +161,9 @@ class Iteration:
             self.layout.dense["tp"] if self.training.sequence_parallel else 1
         )
 
-    @property
-    def _forward_passes(self) -> int:
-        return 2 if self.training.recompute else 1
+    def _passes(self, by_layer: Floats, backward: int) -> Floats:
+        """By stage, how often an iteration goes through these blocks: forward, and perhaps back."""
+        return self.by_stage(by_layer * (1 + self.recomputed + backward)) * self.micro_batches
 
     def _exchange(
         self,
@@ -175,12 +184,14 @@ class Iteration:
         # Attention and the MLP each sum their output going forward, and their input going back.
         # Routed experts do so in their own groups; a shared expert is an MLP like any other.
         routed_only = self.shape.experts is not None and not self.shape.experts.shared_ffn
-        blocks = self.by_stage(2 - routed_only * transformer.expert_layers(self.shape))
-        calls = blocks * self.micro_batches * (self._forward_passes + 1)
+        blocks = transformer.blocks(self.shape) - routed_only * transformer.expert_layers(
+            self.shape
+        )
+        calls = self._passes(blocks, backward=1)
         ops = {Op.ALL_REDUCE: calls}
         if self.training.sequence_parallel:
             # The backward pass gathers each block's input once more, for the weights' gradient.
-            ops = {Op.ALL_GATHER: calls + blocks * self.micro_batches, Op.REDUCE_SCATTER: calls}
+            ops = {Op.ALL_GATHER: self._passes(blocks, backward=2), Op.REDUCE_SCATTER: calls}
         groups = self.layout.groups("tp")
         for op, count in ops.items():
             yield self._exchange("tp", "activations", op, groups, self._activation, count)
@@ -190,24 +201,32 @@ class Iteration:
         tp, cp = self.layout.dense["tp"], self.layout.dense["cp"]
         width = transformer.key_value_width(self.shape) / tp
         size = self.tokens * width * self.training.precision.bytes
-        turns = self.by_stage() * self.micro_batches * (cp - 1)
+        layers = transformer.attention_layers(self.shape)
+        back = self.by_stage(layers) * self.micro_batches
         groups, ring = self.layout.groups("cp"), (*range(cp), 0)
         for what, route, block, calls in (
-            ("keys and values", ring, size, turns * self._forward_passes),
-            ("keys, values and their gradients", ring[::-1], 2 * size, turns),
+            ("keys and values", ring, size, self._passes(layers, backward=0)),
+            ("keys, values and their gradients", ring[::-1], 2 * size, back),
         ):
-            exchange = self._exchange("cp", what, Op.SEND_RECEIVE, groups, block, calls)
+            exchange = self._exchange("cp", what, Op.SEND_RECEIVE, groups, block, calls * (cp - 1))
             yield replace(exchange, route=route)
+        # Linear attention needs whole sequences, so the ranks swap their tokens for heads and back.
+        for linear in self.shape.linear:
+            size = (
+                self.tokens * transformer.linear_width(linear) / tp * self.training.precision.bytes
+            )
+            calls = self._passes(transformer.among(self.shape, linear.layers), backward=1)
+            yield self._exchange("cp", f"{linear.kind} heads", Op.ALL_TO_ALL, groups, size, calls)
 
     def _expert(self) -> Iterator[Exchange]:
         if not self.shape.experts:
             return
-        size = self._held_activation * self.shape.experts.active
-        layers = self.by_stage(transformer.expert_layers(self.shape))
-        passes = layers * self.micro_batches * (self._forward_passes + 1)
+        held = self._held_activation * (transformer.routed_width(self.shape) / self.shape.hidden)
+        size = held * self.shape.experts.active
+        passes = self._passes(transformer.expert_layers(self.shape), backward=1)
         if self.training.dispatcher is Dispatcher.ALLGATHER:
             groups = self.layout.groups("etp", "ep")
-            gathered = self._held_activation * groups.shape[1]
+            gathered = held * groups.shape[1]
             for op in (Op.ALL_GATHER, Op.REDUCE_SCATTER):
                 yield self._exchange("ep", "all tokens", op, groups, gathered, passes)
             return

@@ -27,12 +27,27 @@ def with_ceilings_times(factor, made):
     return replace(made, flows=tuple(flows))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first", range(0, 300, 50))
 def test_ceilings_hold_on_random_fabrics_where_jobs_share_pairs(first):
     warm_up()
     for seed in range(first, first + 50):
         topology, flows = shared_pairs_case(seed)
         check_ceilings_hold(topology, plan(topology, flows))
+
+
+@pytest.mark.slow
+def test_ceilings_alone_hold_at_all_times_beside_a_job_that_seldom_sends():
+    for seed in range(60):
+        topology, (first, *others) = shared_pairs_case(seed)
+        seldom = traffic.expand(topology, replace(first.job, period=3600.0))
+        made = plan(topology, [seldom, *others])
+        assert made.summary.standing_load is not None
+        check_plan(topology, made)
+        without_local = [replace(flow, rate_bps=0.0) for flow in made.flows]
+        assert worst_far_load(topology, replace(made, flows=without_local)) <= 1 + 1e-6
+        standing = [flow for flow in made.flows if flow.job != seldom.job.name]
+        assert worst_far_load(topology, replace(made, flows=standing)) <= 1 + 1e-6
 
 
 def test_a_pair_that_two_jobs_share_leaves_room_for_the_other_sender():

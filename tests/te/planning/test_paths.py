@@ -11,7 +11,7 @@ import pytest
 from aidc.topology import Topology, node_of
 from aidc_te.planning.bounds import Bound
 from aidc_te.planning.demand import gather
-from aidc_te.planning.paths import choose, kernel, repair, trunks
+from aidc_te.planning.paths import choose, repair, trunks
 from aidc_te.planning.paths.halving import colour_edges
 from aidc_te.routing import Routes
 from aidc_te.traffic import expand
@@ -73,6 +73,7 @@ def test_a_damaged_fabric_is_repaired_to_no_conflict():
     assert planned(topology, work).summary.conflict_free
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_a_damaged_fabric_that_is_full_to_the_brim_is_untangled(seed):
     healthy = planning_cases.fabric(leaves=8, width=8, pods=4, gateways=2, sites=2, waves=4)
@@ -193,9 +194,9 @@ def hard_case():
 
 def test_plain_python_and_the_compiled_kernel_make_the_same_plan(monkeypatch):
     topology, work = hard_case()
-    monkeypatch.setattr(repair, "_kernel", lambda _: kernel.sweep)
+    monkeypatch.setattr(repair, "_is_worth_compiling", lambda _: False)
     plain = planned(topology, work)
-    monkeypatch.setattr(repair, "_kernel", lambda _: kernel.compiled_sweep())
+    monkeypatch.setattr(repair, "_is_worth_compiling", lambda _: True)
     assert planned(topology, work) == plain
 
 

@@ -50,6 +50,7 @@ def test_small_cases_reach_the_optimum_and_the_bound_is_not_above_it(seed):
     assert plan.summary.optimal
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(40))
 def test_plans_stay_valid_and_installable_through_changes(seed):
     rng = random.Random(seed)

@@ -46,6 +46,7 @@ def spread(topology, *jobs, **options):
     return made, check_spread(topology, made, options.get("undrained"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fabric", "name"),
     [

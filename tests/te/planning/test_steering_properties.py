@@ -40,6 +40,7 @@ def test_packets_go_where_the_plan_says_through_changes(seed):
         assert plan.summary.unpinned_flows == plan.summary.unsteered_flows
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(15))
 def test_pins_fit_the_switches_and_no_subset_of_them_loops(seed):
     rng = random.Random(seed)
@@ -52,6 +53,7 @@ def test_pins_fit_the_switches_and_no_subset_of_them_loops(seed):
             assert len(set(map(node_of, path))) == len(path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(15))
 def test_a_drain_is_avoided_exactly_where_there_is_another_shortest_path(seed):
     rng, planner = random.Random(seed), Planner()

@@ -2,23 +2,34 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import accumulate, pairwise
 
 from aidc.errors import InputError
 from aidc.job import NAMED_ORDERS, Algorithm, Parallelism, Sharding
+from aidc.megatron import FSDP_STRATEGIES
+from aidc.models import LinearKind
+from aidc_te.advice.megatron.model import hybrid_pattern, shape_conflicts
 from aidc_te.advice.options import data_parallel_sites, replicas_within_sites
 from aidc_te.traffic.layout import Layout, lay_out
 from aidc_te.traffic.training import Iteration
 
-FSDP_STRATEGIES = {Sharding.ZERO2: "optim_grads", Sharding.ZERO3: "optim_grads_params"}
+_FSDP = {acts_as: name for name, acts_as in list(FSDP_STRATEGIES.items())[2:]}
+"""The distributed optimiser does the stages below these without FSDP."""
 
 
-def layout_flags(iteration: Iteration, prediction_layers: int = 0) -> Iterator[str]:
-    """`prediction_layers` are for multi-token prediction, and go with the last stage."""
+def layout_flags(
+    iteration: Iteration, prediction_layers: int = 0, prediction_pattern: str = ""
+) -> Iterator[str]:
+    """The last stage gets the layers for multi-token prediction: a count, or a hybrid's pattern."""
     sizes, training = iteration.layout.degrees, iteration.training
     yield f"--tensor-model-parallel-size={sizes['tp']}"
     yield f"--pipeline-model-parallel-size={sizes['pp']}"
     yield f"--micro-batch-size={training.micro_batch}"
-    if len(set(layers := iteration.chunk_layers.tolist())) > 1:
+    layers = iteration.chunk_layers.tolist()
+    if pattern := hybrid_pattern(iteration.shape):
+        stages = "|".join(pattern[a:b] for a, b in pairwise([0, *accumulate(layers)]))
+        yield f"--hybrid-layer-pattern={stages}{prediction_pattern}"
+    elif len(set(layers)) > 1:
         stages = "|".join(f"t*{count}" if count > 1 else "t" * count for count in layers)
         yield f"--pipeline-model-parallel-layout=E{stages}{'m' * prediction_layers}L"
     elif training.virtual_stages > 1:
@@ -30,7 +41,7 @@ def layout_flags(iteration: Iteration, prediction_layers: int = 0) -> Iterator[s
         yield f"--expert-tensor-parallel-size={sizes['etp']}"
     if _order(iteration) == "llama3":
         yield "--use-tp-pp-dp-mapping"
-    if strategy := FSDP_STRATEGIES.get(iteration.acts_as):
+    if strategy := _FSDP.get(iteration.acts_as):
         yield "--use-megatron-fsdp"
         yield f"--data-parallel-sharding-strategy={strategy}"
         yield "--ckpt-format=fsdp_dtensor"
@@ -43,7 +54,7 @@ def layout_flags(iteration: Iteration, prediction_layers: int = 0) -> Iterator[s
 def environment(iteration: Iteration) -> Iterator[tuple[str, str]]:
     """Megatron insists on this for tensor and context parallelism, and forbids it with FSDP."""
     sizes = iteration.layout.degrees
-    if sizes["tp"] * sizes["cp"] > 1 and iteration.acts_as not in FSDP_STRATEGIES:
+    if sizes["tp"] * sizes["cp"] > 1 and iteration.acts_as not in _FSDP:
         yield "CUDA_DEVICE_MAX_CONNECTIONS", "1"
 
 
@@ -58,6 +69,12 @@ def _conflicts(iteration: Iteration) -> dict[str, object]:
     groups, experts = shape.kv_heads or shape.heads, shape.experts
     is_hierarchical = training.algorithm is Algorithm.HIERARCHICAL
     return {
+        **shape_conflicts(shape),
+        "tp x cp does not divide the heads of linear attention": any(
+            each.value_heads % (tp * cp)
+            or each.key_heads % (tp * cp if each.kind is not LinearKind.MAMBA2 else tp)
+            for each in shape.linear
+        ),
         "it has no flag for this order of the axes": not order,
         "with data parallelism last, it needs etp x ep to equal tp x cp, in dense models too": (
             order == "llama3" and dp != edp

@@ -1,6 +1,5 @@
 """The whole argument list: the job's own, with those replaced that say otherwise than the job."""
 
-import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 from aidc import megatron, schema
 from aidc.errors import InputError
 from aidc.job import Dispatcher, Precision, Training
+from aidc.megatron import flags
 from aidc.models import Shape
 from aidc_te.advice.megatron.layout import layout_flags
 from aidc_te.advice.megatron.model import SHAPE_FLAGS, shape_flags
@@ -21,13 +21,17 @@ _LAYOUT_FLAGS = """
     decoder-last-pipeline-num-layers account-for-embedding-in-pipeline-split
     account-for-loss-in-pipeline-split microbatch-group-size-per-virtual-pipeline-stage
     use-distributed-optimizer num-distributed-optimizer-instances use-megatron-fsdp
-    use-custom-fsdp use-torch-fsdp2 data-parallel-sharding-strategy
+    use-custom-fsdp use-torch-fsdp2 data-parallel-sharding-strategy hybrid-layer-pattern
+    hybrid-override-pattern
 """.split()  # noqa: SIM905
 _TRAINING_FLAGS = {
     ("global_batch",): "global-batch-size",
     ("sequence",): "seq-length",
     ("sequence_parallel",): "sequence-parallel",
-    ("recompute",): "recompute-granularity recompute-method recompute-num-layers recompute-modules",
+    ("recompute", "recompute_layers"): (
+        "recompute-granularity recompute-method recompute-num-layers recompute-modules"
+        " recompute-activations"
+    ),
     ("overlap",): "overlap-grad-reduce overlap-param-gather",
     ("dispatcher",): "moe-token-dispatcher-type",
     ("precision", "gradient_precision", "parameter_precision"): (
@@ -39,25 +43,28 @@ _TRAINING_FLAGS = {
 
 def arguments(iteration: Iteration, own: Sequence[str] = ()) -> tuple[str, ...]:
     """Without `own` arguments, the model and its batch are spelt out too."""
-    given = megatron.parse_arguments(shlex.join(own), None) if own else megatron.Arguments({}, None)
+    given = megatron.from_words(own)
+    for flag in flags.ONLY_IN_DEEPSPEED.intersection(given.words):
+        del given.words[flag]
     training, read = iteration.training, dict[str, Any]()
     replaced, added = set(_LAYOUT_FLAGS), list[str]()
     with suppress(InputError):  # What cannot be read is replaced.
         read["shape"] = _shape_of(given)
         read |= megatron.training(given)
-    if read.get("shape") != iteration.shape:
+    if given.missing or read.get("shape") != iteration.shape:
         replaced.update(SHAPE_FLAGS)
         added += shape_flags(iteration.shape)
     if training.sequence > (given.optional("max-position-embeddings") or 0):
         added.append(
             f"--max-position-embeddings={max(training.sequence, iteration.shape.positions)}"
         )
-    layout = list(layout_flags(iteration, given.optional("mtp-num-layers", least=0) or 0))
+    predicts = "".join("".join(given.values("hybrid-layer-pattern")).partition("/")[1:])
+    layout = list(layout_flags(iteration, given.optional("mtp-num-layers", least=0) or 0, predicts))
     wanted = list(_training_flags(iteration, "--use-distributed-optimizer" in layout))
-    for keys, flags in _TRAINING_FLAGS.items():
+    for keys, names in _TRAINING_FLAGS.items():
         if any(read.get(key, ...) != getattr(training, key) for key in keys):
-            replaced.update(flags.split())
-            added += (word for word in wanted if _name(word) in flags.split())
+            replaced.update(names.split())
+            added += (word for word in wanted if _name(word) in names.split())
     added += layout
     replaced.update(map(_name, added), _unsupported(iteration, layout, given))
     kept = (word for flag, words in given.words.items() if flag not in replaced for word in words)
@@ -81,7 +88,8 @@ def _training_flags(iteration: Iteration, is_sharded: bool) -> Iterator[str]:
         yield "--sequence-parallel"
     if training.recompute:
         yield "--recompute-granularity=full"
-        yield from ("--recompute-method=uniform", "--recompute-num-layers=1")
+        yield f"--recompute-method={'block' if training.recompute_layers else 'uniform'}"
+        yield f"--recompute-num-layers={training.recompute_layers or 1}"
     if training.overlap:
         yield from ("--overlap-grad-reduce", "--overlap-param-gather")[: 1 + is_sharded]
     if iteration.shape.experts:

@@ -2,14 +2,15 @@
 
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from aidc.plan import Cut
 from aidc.units import RATE
-from aidc_te.arrays import highest, lowest, numbered, sums
+from aidc_te.arrays import NONE, highest, lowest, numbered, sums
 from aidc_te.flows import Floats, Ints
-from aidc_te.graph import Bools
+from aidc_te.graph import Bools, Graph
 from aidc_te.load import SLACK, Crossings
 from aidc_te.planning.bounds.cuts import (
     Cuts,
@@ -23,6 +24,14 @@ from aidc_te.planning.bounds.packing import Forced, Pieces, forced_load
 from aidc_te.planning.demand import Flows, grouped
 from aidc_te.planning.effort import Effort
 from aidc_te.steering import Steering
+
+
+class Proof(NamedTuple):
+    """What a plan's summary says of its lower bound."""
+
+    value: float
+    cut: Cut | None
+    by_tier: Floats
 
 
 class Bound:
@@ -116,24 +125,30 @@ class Bound:
 
     def _raise_to(self, cuts: Cuts, forced: Forced) -> None:
         np.maximum.at(self.floor, cuts.arc, forced.load[cuts.arc_cut])
-        tier = self._flows.graph.link_tiers[1][cuts.arc]
-        top = highest(cuts.arc_cut, tier, cuts.count)
-        in_one_tier = top == lowest(cuts.arc_cut, tier, cuts.count)
-        np.maximum.at(self.by_tier, top[in_one_tier].astype(int), forced.load[in_one_tier])
+        tier = tiers_of(self._flows.graph, cuts)
+        np.maximum.at(self.by_tier, tier[tier != NONE], forced.load[tier != NONE])
         if forced.load.max(initial=0) > self.value + SLACK:
             worst = int(forced.load.argmax())
-            self.value, self.cut = float(forced.load[worst]), self._describe(cuts, forced, worst)
+            self.value = float(forced.load[worst])
+            self.cut = described(self._flows.graph, cuts, forced, worst)
 
-    def _describe(self, cuts: Cuts, forced: Forced, index: int) -> Cut:
-        ports = tuple(self._flows.graph.ports[arc] for arc in cuts.arc[cuts.arc_cut == index])
-        load, demand, capacity = (float(column[index]) for column in forced)
-        links = "the link" if len(ports) == 1 else f"the {len(ports):,} links"
-        words = (
-            f"{links} {cuts.where(index)} must carry {RATE.format(demand)}"
-            f" on {RATE.format(capacity)}"
-        )
-        if demand > capacity * (1 + SLACK):
-            words += f", an oversubscription of {demand / capacity:.4g}"
-        if load > demand / capacity + SLACK:
-            words += f"; whole flows bring one of them to {load:.4g}"
-        return Cut(words, ports, demand, capacity)
+
+def tiers_of(graph: Graph, cuts: Cuts) -> Ints:
+    """By cut, the tier of its links; NONE if they are of several."""
+    tier = graph.link_tiers[1][cuts.arc]
+    top = highest(cuts.arc_cut, tier, cuts.count)
+    return np.where(top == lowest(cuts.arc_cut, tier, cuts.count), top, NONE).astype(np.int64)
+
+
+def described(graph: Graph, cuts: Cuts, forced: Forced, index: int) -> Cut:
+    ports = tuple(graph.ports[arc] for arc in cuts.arc[cuts.arc_cut == index])
+    load, demand, capacity = (float(column[index]) for column in forced)
+    links = "the link" if len(ports) == 1 else f"the {len(ports):,} links"
+    words = (
+        f"{links} {cuts.where(index)} must carry {RATE.format(demand)} on {RATE.format(capacity)}"
+    )
+    if demand > capacity * (1 + SLACK):
+        words += f", an oversubscription of {demand / capacity:.4g}"
+    if load > demand / capacity + SLACK:
+        words += f"; whole flows bring one of them to {load:.4g}"
+    return Cut(words, ports, demand, capacity)

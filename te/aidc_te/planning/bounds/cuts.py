@@ -1,7 +1,8 @@
 """Finding cuts: the links around a switch, a pod or a site, and minimum cuts between them."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import permutations
 
 import numpy as np
@@ -39,13 +40,13 @@ class Partition:
 def nic_cuts(flows: Flows) -> Cuts:
     graph = flows.graph
     arcs = np.flatnonzero(~graph.inner)
-
-    def where(arc: int) -> str:
-        leaves_host = graph.tail[arc] >= graph.switches
-        return f"out of {graph.ports[arc]}" if leaves_host else f"into {graph.ports[arc ^ 1]}"
-
     crossed = flows.end_to_end(np.empty((len(flows), 0), np.int64))
-    return Cuts(len(graph.ports), crossed, arcs, arcs, where)
+    return Cuts(len(graph.ports), crossed, arcs, arcs, partial(at_nic, graph))
+
+
+def at_nic(graph: Graph, arc: int) -> str:
+    leaves_host = graph.tail[arc] >= graph.switches
+    return f"out of {graph.ports[arc]}" if leaves_host else f"into {graph.ports[arc ^ 1]}"
 
 
 def partitions(graph: Graph) -> Iterator[Partition]:
@@ -71,14 +72,19 @@ def _namer(graph: Graph, group: Ints) -> Callable[[int], str]:
 
 
 def border_cuts(flows: Flows, partition: Partition) -> Cuts:
-    """Cut 2g holds the arcs out of group g, and cut 2g + 1 those into it."""
-    graph, group = flows.graph, partition.group
+    src, dst = partition.group[flows.src_switch], partition.group[flows.dst_switch]
+    crossed = np.where((src != dst)[:, None], np.column_stack([2 * src, 2 * dst + 1]), NONE)
+    return replace(border_arcs(flows.graph, partition), crossed=crossed)
+
+
+def border_arcs(graph: Graph, partition: Partition) -> Cuts:
+    """With no flows. Cut 2g holds the arcs out of group g, and cut 2g + 1 those into it."""
+    group = partition.group
     arcs = np.flatnonzero(graph.live & graph.inner)
     arcs = arcs[group[graph.tail[arcs]] != group[graph.head[arcs]]]
-    src, dst = group[flows.src_switch], group[flows.dst_switch]
     return Cuts(
         count=2 * graph.switches,
-        crossed=np.where((src != dst)[:, None], np.column_stack([2 * src, 2 * dst + 1]), NONE),
+        crossed=np.empty((0, 2), np.int64),
         arc=np.tile(arcs, 2),
         arc_cut=np.append(2 * group[graph.tail[arcs]], 2 * group[graph.head[arcs]] + 1),
         where=lambda cut: f"{'into' if cut % 2 else 'out of'} {partition.name(cut // 2)}",

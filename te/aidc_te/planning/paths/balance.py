@@ -62,14 +62,14 @@ def _lower(repair: Negotiation, arcs: Bools, bound: float, tolerated: Floats, ca
     """Lower the worst of these arcs towards the bound, and tighten `cap` to the result.
 
     A target that is reached costs little and one that is missed costs much, so go down by halves,
-    and after a miss by small steps.
+    and after a miss by small steps. A slow search takes those from the start.
     """
     load, step = repair.load, _step(repair)
 
     def peak() -> float:
         return float(load[arcs & (load > tolerated + SLACK)].max(initial=bound))
 
-    missed, stride = 0.0, 0.5
+    missed, stride = 0.0, 0.0 if repair.effort.lacks_machine_code else 0.5
     while peak() > bound + SLACK and not repair.effort.is_over:
         highest_gain = peak() - max(step, peak() * _LEAST_GAIN)
         target = min(peak() - stride * (peak() - max(bound, missed)), highest_gain)
@@ -105,6 +105,7 @@ def _reach(repair: Negotiation, limit: Floats, cap: Floats, arcs: Bools, patienc
 def _patience(repair: Negotiation) -> float:
     """The arcs to try without a gain before giving up."""
     units = int((repair.movable & (repair.paths[:, 0] != NONE)).sum())
+    units = min(units, repair.effort.units_to_place or units)
     most = _PATIENCE_IN_A_HURRY if repair.effort.is_urgent else _MOST_PATIENCE
     return min(40.0 * units * (units + 10), most)
 

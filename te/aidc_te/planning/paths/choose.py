@@ -39,7 +39,7 @@ def choose_paths(
 ) -> Draft:
     """Give every row a path. No arc need go below `enough`. The later stages may raise `bound`."""
     flows, units = draft.flows, units_of(draft.flows)
-    row = _placed_row(units, draft.loose)
+    row = placed_row(units, draft.loose)
     paths, loose, home = draft.paths[row], draft.loose[row], draft.home[row]
     distance = routes.distance(flows.src[row], flows.dst[row]).astype(np.int64)
 
@@ -73,7 +73,7 @@ def choose_paths(
     return replace(draft, paths=paths[units.of_row], loose=np.zeros(len(flows), bool))
 
 
-def _placed_row(units: Units, loose: Bools) -> Ints:
+def placed_row(units: Units, loose: Bools) -> Ints:
     """A row of each unit: one that has a path, if any has."""
     placed = np.flatnonzero(~loose)
     row = highest(units.of_row[placed], placed, len(units), initial=NONE).astype(np.int64)

@@ -11,6 +11,7 @@ from aidc_te.arrays import NONE
 from aidc_te.flows import Ints
 from aidc_te.graph import FALLS, RISES, Graph
 from aidc_te.load import SLACK, Usage
+from aidc_te.planning.effort import Effort
 from aidc_te.planning.paths.repair import Repair
 
 _MOST_PATHS = 1500
@@ -30,10 +31,10 @@ class _TooManyPathsError(Exception):
 
 
 class LegalPaths:
-    """Every legal path between two switches, for as long as a budget of steps lasts."""
+    """Every legal path between two switches, for as long as a budget of steps and the time last."""
 
-    def __init__(self, graph: Graph) -> None:
-        self._graph, self._steps = graph, _MOST_STEPS
+    def __init__(self, graph: Graph, effort: Effort | None = None) -> None:
+        self._graph, self._steps, self._effort = graph, _MOST_STEPS, effort or Effort()
         self._first, self._arcs = graph.by_tail(graph.live & graph.inner)
 
     def between(self, src: int, dst: int, stays_local: bool) -> Iterator[Path]:
@@ -50,7 +51,7 @@ class LegalPaths:
 
     def _step(self) -> None:
         self._steps -= 4
-        if self._steps < 0:
+        if self._steps < 0 or self._effort.is_over:
             raise _TooManyPathsError
 
     def _walks(
@@ -96,7 +97,7 @@ def _options(repair: Repair, hot: Any) -> dict[int, list[Path]]:
     src, dst = repair.work.src, repair.work.dst
     near = np.isin(src, src[hot]) | np.isin(dst, dst[hot])
     order = np.lexsort((~near, ~hot))
-    legal, options, room = LegalPaths(repair.flows.graph), {}, _MOST_PATHS
+    legal, options, room = LegalPaths(repair.flows.graph, repair.effort), {}, _MOST_PATHS
     for unit in order[(src != dst)[order]].tolist():
         try:
             paths = legal.between(int(src[unit]), int(dst[unit]), repair.work.stays_local[unit])

@@ -8,20 +8,19 @@ same result. So they allocate nothing and use only what both can run.
 one phase simply add up, and are visited together as group 0, which needs neither.
 """
 
-from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from aidc_te.arrays import NONE
 from aidc_te.flows import Floats, Ints
 from aidc_te.graph import FALLS, RISES, Bools
 from aidc_te.load import SLACK
-from aidc_te.planning.paths.compiling import compiled
 
 NEVER = 1e200
 """Above any path's cost, which may be the square of the fastest rate over the slowest."""
 _MASK = 2**16 - 1
 _BACKWARD, _FORWARD, _JUST_FELL = range(3)
-LABELS, EFFORT, RANDOM, SEARCHES, MOVES = range(5)
+LABELS, EFFORT, RANDOM, SEARCHES, MOVES, LAST_EFFORT = COUNTERS = range(6)
+"""A sweep ends early once EFFORT has passed LAST_EFFORT."""
 
 
 class GraphArrays(NamedTuple):
@@ -107,6 +106,8 @@ def sweep(fabric: GraphArrays, work: Work, state: State, labels: Labels, terms: 
             unit = work.unit[first + (start + index) % (last - first)]
             if not (state.movable[unit] and _is_unsettled(state, unit)):
                 continue
+            if state.counters[EFFORT] > state.counters[LAST_EFFORT]:
+                break
             if group and not entered:
                 _enter(fabric, work, state, group)
                 entered = True
@@ -378,8 +379,3 @@ def _trace(labels: Labels, forward: int, path: Ints) -> None:
         path[hop] = labels.arc[label]
         if labels.parent[label] != NONE:
             label = labels.parent[label]
-
-
-@cache
-def compiled_sweep() -> Any:
-    return compiled(sweep)

@@ -6,7 +6,8 @@ machine. Every method leaves each unit on a legal path, and `load` true.
 """
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +17,8 @@ from aidc_te.graph import Bools
 from aidc_te.load import SLACK
 from aidc_te.planning.demand import Flows
 from aidc_te.planning.effort import Effort
-from aidc_te.planning.paths.kernel import MOVES, Terms
+from aidc_te.planning.paths.compiling import arcs_in_time, compiled, is_ready
+from aidc_te.planning.paths.kernel import EFFORT, LAST_EFFORT, MOVES, SEARCHES, Terms
 
 PLACING = Terms(pressure=20.0, smoothing=5.0, noise=0.01, rank_penalty=4.0)
 _SMOOTHING = Terms(pressure=1e12, smoothing=100.0)
@@ -39,9 +41,6 @@ _CLEARING = _Market(
 _PACKING = _Market(
     Terms(100.0, noise=0.1, rank_penalty=4.0, move_penalty=2.0), 3.0, 0.97, endgame=1
 )
-
-WORTH_COMPILING = 60_000
-"""Arcs that plain Python tries in the time that the compiled kernel takes to load."""
 
 
 class Negotiation(ABC):
@@ -75,15 +74,23 @@ class Negotiation(ABC):
         """Reroute the units that are loose, forced or over a limit. Returns how many they are."""
 
     def place(self, limit: Floats) -> None:
-        """Give each loose unit its cheapest path, the largest first, if there is time."""
-        if not self.effort.is_over:
-            self.place_all(limit)
-        if self.loose.any():
-            self.loose[:] = False
-            self.recount()
+        """Give each loose unit its cheapest path, the largest first, while there is time."""
+        while not self.effort.is_over and self._sweep(PLACING, limit, self.loose.copy()):
+            if not self.loose.any():
+                break
 
-    def place_all(self, limit: Floats) -> None:
-        self._sweep(PLACING, limit, self.loose.copy())
+    def _run_sweep(
+        self, sweep: Callable[..., None], is_worth_compiling: bool, *arguments: Any
+    ) -> int:
+        """Run a kernel's sweep for as long as the time limit allows, and count its work."""
+        effort, counters = self.effort, self._counters
+        is_compiled = is_worth_compiling and is_ready(sweep, effort, *arguments)
+        tried, searches = counters[[EFFORT, SEARCHES]].tolist()
+        counters[LAST_EFFORT] = tried + arcs_in_time(effort, is_compiled)
+        (compiled(sweep) if is_compiled else sweep)(*arguments)
+        searches = int(counters[SEARCHES]) - searches
+        effort.arcs_tried += int(counters[EFFORT]) - tried + 8 * searches
+        return int(searches)
 
     def negotiate(self, limit: Floats, cap: Floats, watched: Bools, patience: float) -> bool:
         """Try to bring every arc within its limit, and say whether that worked.

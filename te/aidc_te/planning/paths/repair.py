@@ -1,7 +1,5 @@
 """The repair of paths, where every switch can give each NIC pair a path of its own."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from aidc.topology import Role
@@ -12,16 +10,31 @@ from aidc_te.load import Usage
 from aidc_te.planning.demand import Flows
 from aidc_te.planning.effort import Effort
 from aidc_te.planning.paths import kernel
+from aidc_te.planning.paths.compiling import WORTH_COMPILING, compiled, is_ready
 from aidc_te.planning.paths.kernel import GraphArrays, Labels, State, Terms, Work
-from aidc_te.planning.paths.negotiation import PLACING, WORTH_COMPILING, Negotiation
+from aidc_te.planning.paths.negotiation import PLACING, Negotiation
 from aidc_te.planning.paths.units import Units
+
+_PLACING_OVERTIME = 1.0
+"""Seconds. Loading the kernel takes much of a short limit, and the first placing gains most."""
 
 
 class Repair(Negotiation):
     def __init__(
-        self, flows: Flows, units: Units, paths: Ints, loose: Bools, home: Ints, effort: Effort
+        self,
+        flows: Flows,
+        units: Units,
+        paths: Ints,
+        loose: Bools,
+        home: Ints,
+        effort: Effort,
+        fixed: Bools | None = None,
     ) -> None:
-        """`paths` is changed in place. A `loose` unit's path is only a last resort."""
+        """`paths` is changed in place. A `loose` unit's path is only a last resort.
+
+        A `fixed` unit never moves, so its path may be just the part that lies in the graph.
+        """
+        self._fixed = fixed
         self.flows, self.units, self.effort = flows, units, effort
         self.paths, self.home = paths, home
         graph, arcs = flows.graph, len(flows.graph.ports)
@@ -48,7 +61,7 @@ class Repair(Negotiation):
             price=np.zeros(arcs),
             phase_load=np.zeros((arcs, phases)),
             peak=np.zeros(arcs),
-            counters=np.ones(5, np.int64),
+            counters=np.ones(len(kernel.COUNTERS), np.int64),
         )
         state, self.demands = self._state, units.entry_demand
         self.load, self.movable, self.loose = state.load, state.movable, state.loose
@@ -66,6 +79,14 @@ class Repair(Negotiation):
         usage = Usage(paths, slot, slot_job, len(self.load))
         self.load[:] = usage.total(demand) * self._fabric.per_bit
 
+    def place(self, limit: Floats) -> None:
+        """Those that there is no time for keep their last resort."""
+        with self.effort.overtime(_PLACING_OVERTIME):
+            super().place(limit)
+        if self.loose.any():
+            self.loose[:] = False
+            self.recount()
+
     def crossing(self, arcs: Bools) -> Bools:
         return np.asarray((arcs[self.paths] & (self.paths != NONE)).any(axis=1))
 
@@ -79,23 +100,24 @@ class Repair(Negotiation):
         return work._replace(group_first=first, unit=np.append(kept, work.unit[end:]))
 
     def _sweep(self, terms: Terms, limit: Floats, movable: Bools, forced: bool = False) -> int:
+        movable = movable if self._fixed is None else movable & ~self._fixed
         state = self._state._replace(movable=movable, limit=limit)
         state.forced[:] = forced
         ahead = 0
         if forced or terms is PLACING:
-            ahead += int(movable.sum()) * len(self._fabric.up) // self.flows.graph.switches * 4
-        sweep = _kernel(self.effort.arcs_tried + ahead)
-        effort, searches = state.counters[[kernel.EFFORT, kernel.SEARCHES]].tolist()
-        sweep(self._fabric, self._among(movable), state, self._labels, terms)
-        searches = int(state.counters[kernel.SEARCHES]) - searches
-        overhead = 8 * searches + len(self.units) // 2 + len(limit) // 16
-        self.effort.arcs_tried += int(state.counters[kernel.EFFORT]) - effort + overhead
-        return int(searches)
+            uplinks = len(self._fabric.up) / self.flows.graph.switches
+            ahead = int(movable.sum() * (4 * uplinks + len(self._fabric.across)))
+        is_worth_it = _is_worth_compiling(self.effort.arcs_tried + ahead)
+        self.effort.arcs_tried += len(self.units) // 2 + len(limit) // 16
+        arguments = self._fabric, self._among(movable), state, self._labels, terms
+        if terms is PLACING and is_worth_it and not is_ready(kernel.sweep, self.effort, *arguments):
+            return 0  # Plain Python would place a few, and have no time left for the worst links.
+        return self._run_sweep(kernel.sweep, is_worth_it, *arguments)
 
 
-def _kernel(arcs_to_try: int) -> Callable[[GraphArrays, Work, State, Labels, Terms], None]:
-    is_loaded = kernel.compiled_sweep.cache_info().currsize
-    return kernel.compiled_sweep() if is_loaded or arcs_to_try > WORTH_COMPILING else kernel.sweep
+def _is_worth_compiling(arcs_to_try: int) -> bool:
+    """It always is, once numba has been loaded."""
+    return arcs_to_try > WORTH_COMPILING or bool(compiled.cache_info().currsize)
 
 
 def _odd_numbers(count: int, seed: int) -> Ints:

@@ -15,7 +15,7 @@ from aidc_te.flows import Ints
 from aidc_te.graph import Graph
 from aidc_te.load import SLACK
 from aidc_te.planning.demand import grouped
-from aidc_te.planning.paths.compiling import compiled
+from aidc_te.planning.paths.compiling import compiled, is_ready
 from aidc_te.planning.paths.repair import Repair
 from aidc_te.planning.paths.walk import Position, Puzzle, walk
 from aidc_te.routing import Routes, by_switch
@@ -49,6 +49,8 @@ def untangle(repair: Repair, routes: Routes) -> None:
     flows, units = repair.flows, np.flatnonzero(repair.paths[:, 0] != NONE)
     size = repair.units.size[units]
     takes_turns = len(flows.slot_job) > len(flows.jobs)
+    if repair.effort.is_over:
+        return
     if len(units) < _FEWEST_UNITS or takes_turns or size.min() < size.max() * (1 - SLACK):
         return
     trunks = _trunks(flows.graph, float(size.max()))
@@ -128,7 +130,10 @@ def _solve(repair: Repair, first: Ints, options: Ints, places: Ints, choice: Int
             break
         if turn - gained_in > max(_PATIENCE / least**0.5, _LEAST_PATIENCE):
             break
-        compiled(walk)(puzzle, at, _MOVES_PER_UNIT * len(choice), int(random.integers(2**31)))
+        arguments = puzzle, at, _MOVES_PER_UNIT * len(choice), int(random.integers(2**31))
+        if not is_ready(walk, repair.effort, *arguments):
+            break
+        compiled(walk)(*arguments)
         at.toll[:] = first_toll + _TOLL_DECAY * (at.toll - first_toll)
         if (excess := int(np.maximum(taken - places, 0).sum())) < least:
             least, gained_in, choice = excess, turn, at.choice.copy()

@@ -1,5 +1,7 @@
 """Who gets what: minimums first, then fair shares between tenants, jobs and flows."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +12,6 @@ from aidc_te.flows import Floats, Ints
 from aidc_te.graph import Bools
 from aidc_te.load import SLACK, Crossings, Usage
 from aidc_te.planning.demand import Flows, grouped
-from aidc_te.planning.occasional import presence
 from aidc_te.planning.rates.ceilings import ceilings, rates_that_fit
 from aidc_te.planning.rates.far_links import FarLinks
 from aidc_te.planning.rates.filling import fill
@@ -34,34 +35,44 @@ def grant(
     flows: Flows,
     paths: Ints,
     load: Floats,
+    presence: Floats,
     uncertain: Bools | None = None,
     current: Ints | None = None,
     spread: Usage | None = None,
 ) -> Grant:
     """`paths` run from NIC to NIC, and give that `load`. For `uncertain`, see `FarLinks`.
 
+    `presence` is the part of each job's weight that counts: below 1 if it seldom sends.
     `current` has the paths that packets take until all queue pairs are bound, if they differ.
     Both leave out the links that flows may or may not take. `spread` has the overloaded ones.
     """
+    weight = np.clip([job.weight for job in flows.jobs] * presence, *_WEIGHTS)
+    share_out = partial(_fair_rates, flows, paths, spread, weight)
     layouts = [paths] if current is None else [paths, current]
     floor, shortfalls = minimums(flows, paths, None, spread)
-    rate = _fair_rates(flows, paths, spread, load, flows.demand, floor, np.arange(len(flows)))
+    rate = share_out(load, flows.demand, floor, np.arange(len(flows)), np.inf)
     if not any((flows.graph.long[each] & (each != NONE)).any() for each in layouts):
         return Grant(rate, np.zeros(len(flows)), shortfalls)
 
-    far = FarLinks(flows, *layouts, uncertain=uncertain)
+    occasional = presence[flows.job] < 1
+    far = FarLinks(flows, *layouts, uncertain=uncertain, occasional=occasional)
     if floor.any() and far.overfilled(floor).any():
-        planned = FarLinks(flows, paths, uncertain=uncertain)
+        planned = FarLinks(flows, paths, uncertain=uncertain, occasional=occasional)
         floor, shortfalls = minimums(flows, paths, planned, spread)
-        rate = _fair_rates(flows, paths, spread, load, flows.demand, floor, np.arange(len(flows)))
-    rate = _with_room_for_ceilings(flows, paths, spread, far, rate, floor)
+        rate = share_out(load, flows.demand, floor, np.arange(len(flows)), np.inf)
+    rate = _with_room_for_ceilings(flows, paths, share_out, far, rate, floor)
     ceiling = ceilings(far, rate)
     check(far, rate, ceiling)
     return Grant(rate, ceiling, shortfalls)
 
 
 def _with_room_for_ceilings(
-    flows: Flows, paths: Ints, spread: Usage | None, far: FarLinks, rate: Floats, floor: Floats
+    flows: Flows,
+    paths: Ints,
+    share_out: Callable[..., Floats],
+    far: FarLinks,
+    rate: Floats,
+    floor: Floats,
 ) -> Floats:
     """Share the links out again until every far link holds the least ceilings for the rates.
 
@@ -82,7 +93,7 @@ def _with_room_for_ceilings(
         demand = np.where(levelled, heaviest, flows.demand)
         load = flows.usage(paths).total(demand) / flows.graph.capacity
         tie = np.where(levelled, far.first_use[far.use], np.arange(len(flows)))
-        rate = _fair_rates(flows, paths, spread, load, demand, np.minimum(floor, most), tie, most)
+        rate = share_out(load, demand, np.minimum(floor, most), tie, most)
     return rate
 
 
@@ -90,11 +101,12 @@ def _fair_rates(
     flows: Flows,
     paths: Ints,
     spread: Usage | None,
+    weight: Floats,
     load: Floats,
     demand: Floats,
     floor: Floats,
     tie: Ints,
-    most: Floats | float = np.inf,
+    most: Floats | float,
 ) -> Floats:
     row, arc, share = Crossings.of(np.where((load > 1 + SLACK)[paths], paths, NONE))
     if spread and spread.share is not None:
@@ -103,7 +115,6 @@ def _fair_rates(
     (rows, row), (arcs, arc) = numbered(row), numbered(arc)
     usage = Usage(Crossings(row, arc, share), flows.slot[rows], flows.slot_job, len(arcs))
     capacity = flows.graph.capacity[arcs]
-    weight = np.clip([job.weight for job in flows.jobs] * presence(flows, paths), *_WEIGHTS)
     speeds = _job_speeds(flows, weight, usage, demand[rows], capacity)
     speed = demand[rows] * speeds[flows.job[rows]]
     rate = np.minimum(demand, most)

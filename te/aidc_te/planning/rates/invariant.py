@@ -44,7 +44,9 @@ def check_plan(topology: Topology, plan: Plan) -> None:
     arcs[np.isin(arcs, [graph.arc[port] for port in plan.expected_links])] = NONE
     flows = _as_table(graph, pinned)
     ceiling = np.array([flow.ceiling_bps or 0.0 for flow in pinned])
-    check(FarLinks(flows, *np.split(arcs, 2)), flows.demand, ceiling)
+    # A plan says that some job seldom sends, but not which.
+    occasional = np.full(len(flows), plan.summary.standing_load is not None)
+    check(FarLinks(flows, *np.split(arcs, 2), occasional=occasional), flows.demand, ceiling)
 
 
 def _as_table(graph: Graph, flows: Sequence[PlannedFlow]) -> Flows:

@@ -67,9 +67,9 @@ def choose_pins(
         repair.start_from(offered.paths[row_of_pair[draft.flows.pair[units.row]]])
     if previous:
         tolerated = np.maximum(tolerated, _tolerated(repair, previous, bound))
-    _search(repair, bound, tolerated)
+    unplaced = _search(repair, bound, tolerated)
 
-    fits = _fitting(repair, draft, pinned)
+    fits = _fitting(repair, draft, pinned) & ~unplaced
     if not fits.all():
         repair.paths[~fits] = NONE
         repair.recount()
@@ -126,11 +126,20 @@ def _tolerated(repair: PinRepair, previous: Plan, bound: Bound) -> Floats:
     return np.minimum(load, worst_before(flows.graph, previous))
 
 
-def _search(repair: PinRepair, bound: Bound, tolerated: Floats) -> None:
-    graph, effort = repair.flows.graph, repair.effort
-    repair.place_all(np.maximum(bound.floor, tolerated))
-    if not ((repair.load > np.maximum(bound.floor, tolerated) + SLACK) & graph.live).any():
-        return
+def _search(repair: PinRepair, bound: Bound, tolerated: Floats) -> Bools:
+    """Returns the units that there was no time to place. They are left to ECMP."""
+    limit = np.maximum(bound.floor, tolerated)
+    repair.place(limit)
+    if (unplaced := repair.loose.copy()).any():
+        repair.paths[unplaced], repair.loose[:] = NONE, False
+        repair.recount()
+    elif ((repair.load > limit + SLACK) & repair.flows.graph.live).any():
+        _improve(repair, bound, tolerated)
+    return unplaced
+
+
+def _improve(repair: PinRepair, bound: Bound, tolerated: Floats) -> None:
+    effort = repair.effort
     if (repair.home == NONE).all():
         bound.tighten(effort)
     balance(repair, bound.floor, tolerated, np.full(len(repair.units), repair.paths.shape[1]))

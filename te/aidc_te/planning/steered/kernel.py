@@ -14,7 +14,7 @@ Invariants:
 from aidc_te.arrays import NONE
 from aidc_te.flows import Ints
 from aidc_te.load import SLACK
-from aidc_te.planning.paths.kernel import EFFORT, MOVES, RANDOM, SEARCHES, Terms
+from aidc_te.planning.paths.kernel import EFFORT, LAST_EFFORT, MOVES, RANDOM, SEARCHES, Terms
 from aidc_te.planning.steered.arrays import Arrays, Scratch, State, Survey, Switches, Work
 
 _MASK = 2**16 - 1
@@ -84,6 +84,8 @@ def sweep(at: Arrays, terms: Terms) -> None:
     destinations = len(work.destination_first) - 1
     start = _random(state) if terms.noise > 0.05 else 0
     for turn in range(destinations):
+        if state.counters[EFFORT] > state.counters[LAST_EFFORT]:
+            break
         destination = (start + turn) % destinations
         first, last = work.destination_first[destination], work.destination_first[destination + 1]
         count = 0

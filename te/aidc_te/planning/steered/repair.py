@@ -10,9 +10,9 @@ from aidc_te.flows import Floats, Ints
 from aidc_te.graph import Bools
 from aidc_te.planning.demand import Flows
 from aidc_te.planning.effort import Effort
-from aidc_te.planning.paths.compiling import compiled
-from aidc_te.planning.paths.kernel import EFFORT, SEARCHES, Terms
-from aidc_te.planning.paths.negotiation import WORTH_COMPILING, Negotiation
+from aidc_te.planning.paths.compiling import WORTH_COMPILING, compiled, is_ready
+from aidc_te.planning.paths.kernel import COUNTERS, Terms
+from aidc_te.planning.paths.negotiation import Negotiation
 from aidc_te.planning.paths.repair import job_keys, switch_keys
 from aidc_te.planning.steered import kernel
 from aidc_te.planning.steered.arrays import Arrays, Scratch, State, Survey, Switches, Work
@@ -42,7 +42,7 @@ class PinRepair(Negotiation):
                 price=np.zeros(arcs),
                 slot_load=np.zeros((0, arcs)),
                 job_load=np.zeros((0, arcs)),
-                counters=np.ones(5, np.int64),
+                counters=np.ones(len(COUNTERS), np.int64),
             ),
             _scratch(steering, 1, 1),
         )
@@ -119,16 +119,18 @@ class PinRepair(Negotiation):
     def _sweep(self, terms: Terms, limit: Floats, movable: Bools, forced: bool = False) -> int:
         state = self._arrays.state._replace(movable=movable & self.has_choice, limit=limit)
         state.forced[:] = forced
-        effort, searches = state.counters[[EFFORT, SEARCHES]].tolist()
-        self._run(kernel.sweep, self._arrays._replace(state=state), terms)
-        searches = int(state.counters[SEARCHES]) - searches
-        overhead = 8 * searches + len(self.units) + len(limit) // 16
-        self.effort.arcs_tried += int(state.counters[EFFORT]) - effort + overhead
-        return int(searches)
+        arrays = self._arrays._replace(state=state)
+        searches = self._run_sweep(kernel.sweep, self._is_worth_compiling, arrays, terms)
+        self.effort.arcs_tried += len(self.units) + len(limit) // 16
+        return searches
+
+    @property
+    def _is_worth_compiling(self) -> bool:
+        return self._is_large or self.effort.arcs_tried > WORTH_COMPILING
 
     def _run(self, entry: Callable[..., None], *arguments: Any) -> None:
-        is_worth_it = self._is_large or self.effort.arcs_tried > WORTH_COMPILING
-        (compiled(entry) if is_worth_it else entry)(*arguments)
+        is_compiled = self._is_worth_compiling and is_ready(entry, self.effort, *arguments)
+        (compiled(entry) if is_compiled else entry)(*arguments)
 
     def _counted(self, demand: Floats, fixed: Ints, stops: bool) -> State:
         """A state whose loads are counted afresh."""
