@@ -1,6 +1,6 @@
 """Hold `aidc lab run flow-control` to its targets, or sweep the settings of its baseline.
 
-python benchmarks/agent.py [sweep]
+python -m benchmarks.agent [sweep]
 """
 
 import sys

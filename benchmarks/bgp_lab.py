@@ -1,6 +1,6 @@
 """Hold `aidc lab run bgp` to its targets for time. Its counts are in tests/lab/test_routers.py.
 
-python benchmarks/bgp_lab.py
+python -m benchmarks.bgp_lab
 """
 
 import math

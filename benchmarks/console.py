@@ -11,10 +11,12 @@ from pathlib import Path
 import numpy as np
 
 from aidc.formats import load_job, load_topology
-from aidc_controller.web.export import page, plan_snapshot
+from aidc_controller.web.export import page
+from aidc_controller.web.plan_snapshot import plan_snapshot
 from aidc_controller.web.view.details import detail
 from aidc_controller.web.view.drawing import drawing
 from aidc_controller.web.view.measured import Arcs, Measured
+from aidc_controller.web.view.names import names
 from aidc_controller.web.view.overview import overview
 from aidc_flowctl.accounting.figures import COUNTED, Column, Figures, Kind, Table
 from aidc_flowctl.accounting.history import MAX_BYTES
@@ -35,9 +37,9 @@ def history(snapshot):
 
     def entry(second):
         tables = {}
-        for kind, names in keys.items():
+        for kind, own in keys.items():
             columns = COUNTED if kind is Kind.FLOWS else len(Column)
-            tables[kind] = Table(names, np.zeros((columns, len(names)), np.int64))
+            tables[kind] = Table(own, np.zeros((columns, len(own)), np.int64))
             tables[kind].values[[Column.KNOWN, Column.PACKETS, Column.BYTES]] = [[1], [1e7], [4e10]]
         return Figures(second, second + 1, tables)
 
@@ -71,9 +73,11 @@ def main():
         ("the job", "", {"job": job.name}),
         ("a flow", "", {"src": flow.src, "dst": flow.dst}),
         ("the long links", "", {"from": "a-gw0", "to": "b-gw0"}),
+        ("a link", "", {"link": flow.path[1]}),
     ):
         update(*place)
         timed(f"update {what}", lambda place=place: update(*place))
+    timed("list the names for search", lambda: json.dumps(names(snapshot.indexed)))
     timed("write the plan as one file", lambda: page(snapshot))
     measured = replace(snapshot, measured=Measured(arcs, entries, entries[-1].end))
     timed("save with history", lambda: page(measured))

@@ -35,14 +35,6 @@ MAX_SHARE = 0.25
 """Of a restart's time, for a small job: above that, an edit is not incremental."""
 
 
-class TimedEngine(Engine):
-    planning = 0
-
-    def _plan(self, *arguments):
-        made, self.planning = timed(super()._plan, *arguments)
-        return made
-
-
 class Switches:
     """What the reconciler does with an outcome, up to its first write."""
 
@@ -98,34 +90,41 @@ def edits_of(fabric, large, small):
     return {
         "apply the topology": Edit(topology=topology),
         "submit the large job": Edit(jobs={large.name: pack(large, job_pb2.Job)}),
-        "a job of 32 flows": Edit(jobs={"small": pack(small, job_pb2.Job)}),
+        "submit a small job": Edit(jobs={"small": pack(small, job_pb2.Job)}),
         "delete that job": Edit(jobs={"small": None}),
         "a link fails": Edit(down_ports=frozenset(uplinks[:1])),
         "another fails": Edit(down_ports=frozenset(uplinks[:2])),
     }
 
 
-def main(pods=None):
+def run(edits, *, lowers=True):
+    """Print what each edit costs, and then a restart. Returns the planner's seconds, by name."""
     gc.set_threshold(500_000, 20, 20)  # as the planner's process does
     print(f"{'load the kernel':26}{timed(warm_up)[1]:6.2f} s")
-    edits = edits_of(*(two_sites(pods) if pods else two_tiers()))
-    engine, switches, state, took = TimedEngine(), Switches(), State(), {}
+    engine, switches, state, took = Engine(), Switches(), State(), {}
     for name, edit in edits.items():
         outcome, took[name] = timed(engine.propose, state.revision, edit)
         before, state = state, outcome.state_after(state, edit)
-        rules, lowering = timed(switches.follow, outcome)
+        rules, lowering = timed(switches.follow, outcome) if lowers else (0, 0)
         size = len(encode(writes(before, state))) / 1e3
-        times = f"{took[name]:6.2f} s (the plan {engine.planning:5.2f} s) + {lowering:5.2f} s"
-        print(f"{name:26}{times} {rules:10,} entries {size:7,.0f} kB to etcd", flush=True)
+        written = f"{rules:10,} entries on {len(outcome.intents or outcome.changes):6,} switches"
+        times = f"{took[name]:6.2f} s + {lowering:5.2f} s"
+        print(f"{name:26}{times} {written} {size:7,.0f} kB to etcd", flush=True)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
-    print(f"{len(state.plan().flows):,} flows; peak memory {peak:,.0f} MB", flush=True)
+    flows = sum(job.flows for job in state.jobs.values())
+    print(f"{flows:,} flows; peak memory {peak:,.0f} MB", flush=True)
     del engine, switches, outcome
-    _, restart = timed((standby := Engine()).follow, before, DEFAULT_SETTINGS)
+    _, took["restart"] = timed((standby := Engine()).follow, before, DEFAULT_SETTINGS)
     outcome, handing_over = timed(standby.load, state)
-    _, lowering = timed(Switches().follow, outcome)
-    print(f"{'read the state afresh':26}{restart:6.2f} s")
+    _, lowering = timed(Switches().follow, outcome) if lowers else (0, 0)
+    print(f"{'read the state afresh':26}{took['restart']:6.2f} s")
     print(f"{'take over, one edit behind':26}{handing_over:6.2f} s + {lowering:.2f} s")
-    raise SystemExit(took["a job of 32 flows"] > MAX_SHARE * restart)
+    return took
+
+
+def main(pods=None):
+    took = run(edits_of(*(two_sites(pods) if pods else two_tiers())))
+    raise SystemExit(took["submit a small job"] > MAX_SHARE * took["restart"])
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Hold `aidc lab run failover` to its targets.
 
-python benchmarks/failover.py
+python -m benchmarks.failover
 """
 
 import sys

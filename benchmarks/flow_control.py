@@ -1,16 +1,15 @@
 """Every scheme of flow control at 400G, in the packet simulator. All figures are modelled.
 
-python benchmarks/flow_control.py [near] [far] [turns] [onsets] [losses] [periods]
+python -m benchmarks.flow_control [near] [far] [turns] [onsets] [losses] [periods]
 """
 
 import random
 import sys
 
-import packet_cases as cases
-from packet_cases import LINE_RATE, LONG_LINK, bystander, crossing, goodput, run
-
 from aidc_cli.output import print_table
 from aidc_sim.packet.settings import Change, Enforcement, NicTuning, Scheme
+from benchmarks import packet_cases as cases
+from benchmarks.packet_cases import LINE_RATE, LONG_LINK, bystander, crossing, goodput, run
 
 DISTANCES = (100, 1000)
 CNP = {"enforcement": Enforcement.CNP}

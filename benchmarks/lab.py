@@ -1,6 +1,6 @@
 """Hold the lab's experiments to their time targets, each a ratio within one run.
 
-python benchmarks/lab.py
+python -m benchmarks.lab
 """
 
 import sys

@@ -1,6 +1,6 @@
 """How long a topology takes to load in each format, at 25,000 links and at ten times as many.
 
-Run it from the repository's root: .venv/bin/python benchmarks/load_topology.py [FORMAT...]
+Run it from the repository's root: python -m benchmarks.load_topology [FORMAT...]
 It fails if the small load takes 2 s, or the large one more than 12 times as long.
 """
 

@@ -1,6 +1,6 @@
 """The optical experiments against their targets, and the CPU time of the three decisions.
 
-python benchmarks/optical.py [lab] [offsets] [large]
+python -m benchmarks.optical [lab] [offsets] [large]
 """
 
 import random
@@ -10,20 +10,19 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
-ROOT = Path(__file__).parent.parent
-sys.path.insert(0, str(ROOT))
+from aidc.formats import compact, load_job
+from aidc.formats.document import parse
+from aidc_lab.experiments import interleave as turns
+from aidc_lab.experiments import wavelengths
+from aidc_te.endpoints import Ranker
+from aidc_te.interleaving import interleave
+from aidc_te.planning import plan
+from aidc_te.routing import Routes
+from aidc_te.traffic import expand
+from aidc_te.wavelengths import needed_wavelengths
+from tests.support.optical_cases import fitting, sites
 
-from aidc.formats import compact, load_job  # noqa: E402
-from aidc.formats.document import parse  # noqa: E402
-from aidc_lab.experiments import interleave as turns  # noqa: E402
-from aidc_lab.experiments import wavelengths  # noqa: E402
-from aidc_te.endpoints import Ranker  # noqa: E402
-from aidc_te.interleaving import interleave  # noqa: E402
-from aidc_te.planning import plan  # noqa: E402
-from aidc_te.routing import Routes  # noqa: E402
-from aidc_te.traffic import expand  # noqa: E402
-from aidc_te.wavelengths import needed_wavelengths  # noqa: E402
-from tests.support.optical_cases import fitting, sites  # noqa: E402
+ROOT = Path(__file__).parent.parent
 
 LARGE = ROOT / "examples" / "large"
 LEAST_SPEEDUP = 1.3

@@ -1,6 +1,6 @@
 """Placement against brute force on small cases, and its time at 16,384 GPUs.
 
-python benchmarks/placement.py [bytes] [harm] [large]
+python -m benchmarks.placement [bytes] [harm] [large]
 """
 
 import random
@@ -10,19 +10,18 @@ from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
-ROOT = Path(__file__).parent.parent
-sys.path.insert(0, str(ROOT))
+from aidc.formats import compact, load_job
+from aidc.formats.document import parse
+from aidc.placement import Constraints
+from aidc_te.advice import cost
+from aidc_te.placement import place
+from aidc_te.traffic import expand
+from aidc_te.traffic.longhaul import LongHaul
+from aidc_te.traffic.timing import Stopwatch
+from tests.support import brute_placement as brute
+from tests.support.placement_cases import RING, fabric, job, placed, training
 
-from aidc.formats import compact, load_job  # noqa: E402
-from aidc.formats.document import parse  # noqa: E402
-from aidc.placement import Constraints  # noqa: E402
-from aidc_te.advice import cost  # noqa: E402
-from aidc_te.placement import place  # noqa: E402
-from aidc_te.traffic import expand  # noqa: E402
-from aidc_te.traffic.longhaul import LongHaul  # noqa: E402
-from aidc_te.traffic.timing import Stopwatch  # noqa: E402
-from tests.support import brute_placement as brute  # noqa: E402
-from tests.support.placement_cases import RING, fabric, job, placed, training  # noqa: E402
+ROOT = Path(__file__).parent.parent
 
 LARGE = ROOT / "examples" / "large"
 HARM_CASES = 40

@@ -1,6 +1,6 @@
 """Hold the planner to its targets, each against a baseline in the same run.
 
-python benchmarks/planning.py [flat|whole|damaged|full|llama|replan]...
+python -m benchmarks.planning [flat|whole|damaged|full|llama|replan]...
 """
 
 import json
@@ -14,14 +14,13 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
-import planning_cases as cases
-
 from aidc import schema
 from aidc.topology import node_of
 from aidc_te.planning import Planner, baselines, diff, plan, without
 from aidc_te.planning.demand import gather
 from aidc_te.routing import Routes
 from aidc_te.traffic import expand
+from benchmarks import planning_cases as cases
 
 ROOT = Path(__file__).parent.parent
 CHECK = """

@@ -1,19 +1,18 @@
 """Predictions beside the packet simulator and published runs, and how long they take.
 
-python benchmarks/prediction.py [accuracy|speed|sizing|lab]
+python -m benchmarks.prediction [accuracy|speed|sizing|lab]
 """
 
 import gc
 import sys
 import time
 
-import prediction_cases as cases
-
 from aidc.prediction import Conditions
 from aidc_te.advice import advise
 from aidc_te.prediction import predict
 from aidc_te.prediction.outline import with_link_counts
 from aidc_te.prediction.sizing import size
+from benchmarks import prediction_cases as cases
 
 
 def compared(name: str, predicted: float, other: float, tolerance: float) -> bool:

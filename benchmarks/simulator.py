@@ -1,6 +1,6 @@
 """The packet simulator against two other simulators' results, and its speed on one core.
 
-python benchmarks/simulator.py
+python -m benchmarks.simulator
 """
 
 import heapq
@@ -8,10 +8,10 @@ import sys
 import time
 
 import numpy as np
-import packet_cases as cases
-from packet_cases import crossing, run
 
 from aidc_sim.packet.settings import Paths, Scheme
+from benchmarks import packet_cases as cases
+from benchmarks.packet_cases import crossing, run
 
 SEEDS = range(1, 21)
 LEAST_HOPS_PER_SECOND = 4e6

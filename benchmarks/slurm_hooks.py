@@ -1,6 +1,6 @@
 """How long a job waits to start under real Slurm, with the controller up, down and frozen.
 
-python benchmarks/slurm_hooks.py    (as root, with Debian's slurmctld and slurmd)
+python -m benchmarks.slurm_hooks    (as root, with Debian's slurmctld and slurmd)
 """
 
 import re
@@ -11,12 +11,11 @@ import tempfile
 from datetime import datetime
 from pathlib import Path
 
-ROOT = Path(__file__).parent.parent
-sys.path.insert(0, str(ROOT))
+from aidc.formats import load_topology
+from tests.support import slurm as slurm
+from tests.support.serving import Served
 
-from aidc.formats import load_topology  # noqa: E402
-from tests.support import slurm as slurm  # noqa: E402
-from tests.support.serving import Served  # noqa: E402
+ROOT = Path(__file__).parent.parent
 
 EXAMPLES = ROOT / "examples"
 RUNS = 5

@@ -1,6 +1,6 @@
 """What it costs to pin by destination, or only the long haul, beside pinning by NIC pair.
 
-python benchmarks/steering.py [patterns|long_haul|examples|damaged]...
+python -m benchmarks.steering [patterns|long_haul|examples|damaged]...
 
 Loads are modelled. Each line gives max_load, with the CPU time of the plan.
 """
@@ -8,9 +8,6 @@ Loads are modelled. Each line gives max_load, with the CPU time of the plan.
 import random
 from dataclasses import replace
 from itertools import permutations
-
-import planning_cases as cases
-from planning import DAMAGED, ROOT, main, timed, traffic_of
 
 from aidc.abilities import Abilities
 from aidc.formats import load_job, load_topology
@@ -21,6 +18,8 @@ from aidc_te.compare import compare
 from aidc_te.planning import baselines, plan
 from aidc_te.planning.demand import gather
 from aidc_te.routing import Routes
+from benchmarks import planning_cases as cases
+from benchmarks.planning import DAMAGED, ROOT, main, timed, traffic_of
 
 SEEDS = 10
 

@@ -1,6 +1,6 @@
 """Expand Llama 3 405B on 16,384 GPUs and on ten times as many, and compare the times.
 
-python benchmarks/traffic.py
+python -m benchmarks.traffic
 """
 
 import gc

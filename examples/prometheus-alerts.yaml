@@ -53,6 +53,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Loss around some switches is unknown. `aidc healing` names them."
+      - alert: AidcSiteOutOfTouch
+        expr: aidc_site_in_touch == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Site {{ $labels.site }} gets no changes, and its loss is not counted."
       - alert: AidcAccountingStalled
         expr: time() - aidc_last_period_timestamp_seconds > 60 or absent(aidc_last_period_timestamp_seconds)
         for: 1m

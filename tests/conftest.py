@@ -20,6 +20,12 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_itemcollected(item):
+    """A test that starts the command, a server or a browser is slow."""
+    if {"aidc", "serve", "browser"}.intersection(item.fixturenames):
+        item.add_marker(pytest.mark.slow)
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     """CI exists to run the lab, so there a lab test that cannot run is a failure."""

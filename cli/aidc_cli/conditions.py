@@ -21,20 +21,29 @@ MeasuredStep = Annotated[
     _Text, _flag("DURATION", "A real iteration's time, in place of gpu_tflops.")
 ]
 InOneSite = Annotated[
-    bool, typer.Option("--measured-in-one-site", help="It was measured in one site, not here.")
+    bool,
+    typer.Option(
+        "--measured-in-one-site", help="That step was measured in one site, not on this fabric."
+    ),
 ]
-GpuMemory = Annotated[_Text, _flag("SIZE", "Default: 80GiB.")]
-GpuLink = Annotated[_Text, _flag("RATE", "From a GPU to others in its host. Default: 3.6Tbps.")]
+GpuMemory = Annotated[_Text, _flag("SIZE", "The memory of one GPU. Default: 80GiB.")]
+GpuLink = Annotated[_Text, _flag("RATE", "The rate between the GPUs of a host. Default: 3.6Tbps.")]
 Window = Annotated[_Text, _flag("SIZE", "The most that a NIC pair has in flight. Default: enough.")]
-SendWindow = Annotated[_Text, _flag("SIZE", "The same for a pipeline's sends and all-to-all.")]
+SendWindow = Annotated[_Text, _flag("SIZE", "The window for pipeline sends and all-to-all.")]
 Paths = Annotated[_Text, _flag("planned|ecmp|spray", "How flows are routed. Default: planned.")]
-QueuePairs = Annotated[_Text, _flag("N", "For each NIC pair. Default: each job's own.")]
-Seeds = Annotated[_Text, _flag("N", "For ECMP's hash. Default: 100; 20 for a large job or a size.")]
+QueuePairs = Annotated[_Text, _flag("N", "RDMA connections for each NIC pair. Default: the job's.")]
+Seeds = Annotated[
+    _Text, _flag("N", "How many ECMP hashes to try. Default: 100; 20 for large jobs and sizing.")
+]
 Acknowledged = Annotated[
     bool, typer.Option("--acknowledged", help="A step waits for its last acknowledgement.")
 ]
-PrefillTflops = Annotated[_Text, _flag("N", "Inference: achieved per GPU. Default: 400.")]
-MemoryBandwidth = Annotated[_Text, _flag("RATE", "Inference: of GPU memory. Default: 26.8Tbps.")]
+PrefillTflops = Annotated[
+    _Text, _flag("N", "Inference: a GPU's speed on the prompt. Default: 400.")
+]
+MemoryBandwidth = Annotated[
+    _Text, _flag("RATE", "Inference: a GPU's memory bandwidth. Default: 26.8Tbps.")
+]
 DecodeBatch = Annotated[_Text, _flag("N", "Inference: requests on a decode host. Default: 64.")]
 FirstTokenLimit = Annotated[_Text, _flag("DURATION", "Inference: the limit for the first token.")]
 TokenLimit = Annotated[_Text, _flag("DURATION", "Inference: the limit for each further token.")]

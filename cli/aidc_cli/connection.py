@@ -19,9 +19,9 @@ def _file(text: str) -> object:
 
 
 _FLAGS = {
-    "token_file": _file("Holds your token. Or set AIDC_TOKEN_FILE, or AIDC_TOKEN to the token."),
+    "token_file": _file("A file with your token. Or set AIDC_TOKEN_FILE or AIDC_TOKEN."),
     "ca": _file("Use TLS, and trust this CA. Or set AIDC_CA."),
-    "certificate": _file("Yours, for mutual TLS. Or set AIDC_CERTIFICATE."),
+    "certificate": _file("Your certificate, for mutual TLS. Or set AIDC_CERTIFICATE."),
     "key": _file("The key of that certificate. Or set AIDC_KEY."),
 }
 CREDENTIAL_FLAGS = SharedFlags(lambda command: "server" in parameters_of(command), **_FLAGS)

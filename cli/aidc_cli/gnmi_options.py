@@ -17,25 +17,28 @@ On = Annotated[
 TcpPort = Annotated[
     int | None,
     typer.Option(
-        min=1, max=65535, metavar="PORT", help="For switches without a gnmi_port. Default: 9339."
+        min=1,
+        max=65535,
+        metavar="PORT",
+        help="The port of switches without a gnmi_port. Default: 9339.",
     ),
 ]
 Ca = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Whoever signed the switches' certificates.")
+    Path | None, typer.Option(metavar="FILE", help="The CA that signed the switches' certificates.")
 ]
 Certificate = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="To show to switches, for mutual TLS.")
+    Path | None, typer.Option(metavar="FILE", help="The certificate to show to switches.")
 ]
 Key = Annotated[Path | None, typer.Option(metavar="FILE", help="That certificate's key.")]
 ServerName = Annotated[
     str | None,
     typer.Option(
         metavar="NAME",
-        help="In a switch's certificate, where {name} is the switch. Default: its address.",
+        help="The name in a switch's certificate, such as {name}.dc. Default: its address.",
     ),
 ]
 LoginFile = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Holds USER:PASSWORD, for the switches.")
+    Path | None, typer.Option(metavar="FILE", help="A file with the switches' USER:PASSWORD.")
 ]
 Plaintext = Annotated[bool, typer.Option("--gnmi-plaintext", help="Reach switches without TLS.")]
 CounterAge = Annotated[

@@ -72,12 +72,19 @@ def read_topology(path: Path) -> "Topology":
     return source.topology
 
 
+def with_notes(source: "JobSource") -> "JobSource":
+    """Say what the files that a job names hold, but the job does not."""
+    for remark in source.notes:
+        note(f"{source.document.file}: {source.job.name}: {remark}")
+    return source
+
+
 def read_jobs(topology: "Topology", files: list[Path]) -> tuple[list["JobSource"], list["Traffic"]]:
     """Load JOB arguments, and the traffic of each on the topology."""
     from aidc.formats import load_jobs
     from aidc_te.traffic import expand
 
-    sources, traffic = load_jobs(*files), []
+    sources, traffic = list(map(with_notes, load_jobs(*files))), []
     for source in sources:
         with source.document.located():
             traffic.append(expand(topology, source.job))
@@ -125,7 +132,9 @@ Last = Annotated[
 At = Annotated[
     float | None,
     typer.Option(
-        parser=_moment, metavar="TIME", help="End then, not now: 90s (ago), 14:05:30 or ISO 8601."
+        parser=_moment,
+        metavar="TIME",
+        help="Look at an earlier time: 90s (ago), 14:05:30 or ISO 8601.",
     ),
 ]
 

@@ -41,7 +41,7 @@ READER_FLAGS = SharedFlags(
     driver_pattern=_flag(
         list[str] | None,
         "GLOB=DRIVER",
-        "TOPOLOGY: steer the switches that match by openflow, bgp or none. Repeatable.",
+        "TOPOLOGY: give the switches that match a driver: openflow, bgp, hosts or none.",
     ),
 )
 

@@ -12,6 +12,7 @@ from aidc_controller.jobs.commands import Jobs
 from aidc_controller.modelled import ModelledNetwork, ModelledOptics
 from aidc_controller.operations.commands import Operator
 from aidc_controller.operations.drains import Drains
+from aidc_controller.operations.verify import Verifier
 from aidc_controller.optical.driver import CommandDriver, OpticalDriver
 from aidc_controller.optical.wavelengths import HOLD_SECONDS, Wavelengths
 from aidc_controller.planning.asking import QuestionQueue
@@ -21,6 +22,9 @@ from aidc_controller.planning.reports import SwitchReports
 from aidc_controller.planning.rollout import Rollout
 from aidc_controller.planning.sightings import Sightings
 from aidc_controller.planning.writer import Writer
+from aidc_controller.sites.planner.daemons import Daemons
+from aidc_controller.sites.planner.processes import SiteSettings
+from aidc_controller.sites.planner.sites import Sites
 from aidc_controller.southbound.backend import Backend
 from aidc_controller.southbound.bgp.backend import BgpBackend
 from aidc_controller.southbound.bgp.confirmation import Confirmer
@@ -55,15 +59,20 @@ class Controller:
         gnmi: GnmiSettings | None = None,
         optical_driver: str | None = None,
         wavelength_hold: float = HOLD_SECONDS,
+        site_settings: SiteSettings | None = None,
     ) -> None:
         progress = Notifier()
         self.events = events = EventLog()
         self.revisions = revisions = Revisions()
         backends = backends or {Driver.OPENFLOW: OpenFlowBackend(), Driver.BGP: BgpBackend()}
         abilities = {driver: backend.abilities for driver, backend in backends.items()}
-        self.reconciler = reconciler = Reconciler(
-            backends, progress.notify, observe_only=observe_only
+        sites = Sites(site_settings, backends, revisions, progress) if site_settings else None
+        self.reconciler = reconciler = (
+            sites.switches
+            if sites
+            else Reconciler(backends, progress.notify, observe_only=observe_only)
         )
+        self.sites, site_statuses = sites, sites.processes.statuses if sites else tuple
         self.writer = writer = Writer(
             store, revisions, reconciler, events, SwitchSettings(isolated, abilities)
         )
@@ -79,8 +88,10 @@ class Controller:
         )
         self.jobs = Jobs(writer, reconciler, self.hosts, progress, events)
         self.agents = Agents(revisions)
+        self._verifier = Verifier(reconciler, self._confirmer, events)
+        verifier = sites.verifier if sites else self._verifier
         self.operator = Operator(
-            writer, reconciler, self._confirmer, rollout, events, observe_only=observe_only
+            writer, reconciler, verifier, rollout, events, observe_only=observe_only
         )
         self.drains = Drains(writer, rollout, self.agents)
         optics = None if observe_only else self._optics(optical_driver)
@@ -91,7 +102,7 @@ class Controller:
         # The model fabric reports its own ports.
         on_port_states = (lambda _: None) if model_fabric else self.reports.observed
         self._gnmi = GnmiObservers(gnmi, revisions.topologies, on_port_states)
-        self.observers = AllObservers(self.openflow, self._gnmi)
+        self.observers = sites.observers if sites else AllObservers(self.openflow, self._gnmi)
         self.telemetry = Telemetry(
             writer,
             self.drains,
@@ -102,6 +113,7 @@ class Controller:
             self.sightings,
             is_on=accounting,
             observe_only=observe_only,
+            sites=site_statuses,
         )
         self.monitor = Monitor(
             writer,
@@ -110,9 +122,21 @@ class Controller:
             events,
             self.telemetry,
             self.hosts,
-            has_link_state=model_fabric or gnmi is not None,
+            has_link_state=lambda: (
+                sites.processes.has_link_state if sites else model_fabric or gnmi is not None
+            ),
+            sites=site_statuses,
         )
-        self.console = Live(revisions, events, self.telemetry, self.monitor, self.agents)
+        self._progress = progress
+        self.console = Live(
+            revisions,
+            events,
+            self.telemetry,
+            self.monitor,
+            self.agents,
+            self.sightings,
+            self.questions,
+        )
 
     @property
     def state(self) -> State:
@@ -121,19 +145,16 @@ class Controller:
     async def run(self) -> None:
         """If one part fails, all of them end with its error."""
         async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._run_sites(self.sites) if self.sites else self._run_switches())
             for part in (
                 self.writer,
-                self.reconciler,
-                self._confirmer,
                 self.reports,
                 self.sightings,
                 self.hosts,
                 self.rebalancer,
                 self.jobs,
-                self.operator,
                 self.drains,
                 self.wavelengths,
-                self._gnmi,
                 self.telemetry,
                 self.monitor,
                 self.console,
@@ -145,6 +166,26 @@ class Controller:
         await self.questions.close()
         await self.rebalancer.close()
         await self.wavelengths.close()
+        if self.sites:
+            self.sites.processes.close()
+
+    async def _run_switches(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for part in (self.reconciler, self._confirmer, self._verifier, self._gnmi):
+                tasks.create_task(part.run())
+
+    async def _run_sites(self, sites: Sites) -> None:
+        daemons = Daemons(
+            sites.processes,
+            self.revisions,
+            self.agents,
+            self.hosts,
+            self.reports,
+            self.telemetry,
+            self.events,
+            self._progress,
+        )
+        await sites.run(self.reports, daemons)
 
     async def _observers_by_name(self) -> Mapping[str, Observer]:
         return self.observers.by_name(await self.revisions.current.read_topology())

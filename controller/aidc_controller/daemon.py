@@ -9,6 +9,7 @@ from dataclasses import replace
 from aidc.status import ControllerError
 from aidc_controller.process import systemd
 from aidc_controller.server import OnReady, Settings, running
+from aidc_controller.site_server import running_site
 
 # Programs that read the JSON log find the "serving on" line by this name.
 log = logging.getLogger("aidc_controller.server")
@@ -62,7 +63,7 @@ async def _replicate(settings: Settings, on_ready: OnReady) -> None:
 
     while True:
         try:
-            async with running(settings, on_standby):
+            async with (running_site if settings.site else running)(settings, on_standby):
                 await asyncio.Future()
         except ControllerError as error:
             log.warning("standing by again: %s", error)

@@ -20,8 +20,8 @@ KINDS = (
     *("unannounced_traffic", "quarantined", "quarantine_refused", "restored", "healing"),
     *("switch_down", "switch_disconnected", "switch_degraded", "job_degraded", "bypassed"),
     *("drained", "drain_suspended", "drain_waiting", "writer_stuck", "rebalanced"),
-    *("link_errors", "not_observed", "off_plan", "nic_errors"),
-    *("wavelength_lit", "wavelength_released", "wavelength_failed"),
+    *("link_errors", "not_observed", "off_plan", "nic_errors", "storage_left_behind"),
+    *("wavelength_lit", "wavelength_released", "wavelength_failed", "site_out_of_touch"),
 )
 """The kinds whose count is exported from zero, as an alert cannot see a rise from nothing."""
 

@@ -1,17 +1,22 @@
 """In-process switches and optics that stand in for real ones, cabled as the topology says."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
+from typing import Protocol
 
 from aidc.errors import AidcError
 from aidc.fields import Port
 from aidc.operations import Wavelength
 from aidc.topology import Driver, Node, Topology
-from aidc_controller.planning.reports import SwitchReports
 from aidc_controller.southbound.backend import Entries, Entry
+from aidc_controller.southbound.device import SwitchEvents
 from aidc_controller.southbound.openflow.model import ModelFabric, ModelSwitch, Packet, hashed
 from aidc_controller.state.revision import Revisions, Update
 from aidc_te.routing import Routes
+
+
+class Reports(SwitchEvents, Protocol):
+    def observed(self, states: Mapping[Port, bool]) -> None: ...
 
 
 class ModelRouter(ModelSwitch):
@@ -36,11 +41,13 @@ class ModelledNetwork(ModelFabric):
     Switches that run their own routing take every shortest path, and learn of a cut at once.
     """
 
-    def __init__(self, reports: SwitchReports, revisions: Revisions) -> None:
+    def __init__(self, reports: Reports, revisions: Revisions | None = None) -> None:
+        """Without `revisions`, it is cabled by whoever calls `build`."""
         super().__init__(reports)
         self._reports = reports
         self._underlay: Routes | None = None
-        revisions.subscribe(self._follow)
+        if revisions:
+            revisions.subscribe(self._follow)
 
     def build(self, topology: Topology) -> None:
         super().build(topology)

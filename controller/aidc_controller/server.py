@@ -8,8 +8,11 @@ from functools import partial
 from pathlib import Path
 
 from aidc.credentials import Credentials
+from aidc.errors import AidcError
 from aidc_controller.access.gate import Gate
 from aidc_controller.access.settings import Security
+from aidc_controller.access.switches import SwitchAdmission
+from aidc_controller.access.tls import site_credentials
 from aidc_controller.api.agents import AgentService
 from aidc_controller.api.controller import ControllerService
 from aidc_controller.api.health import Health
@@ -24,11 +27,15 @@ from aidc_controller.api.telemetry import TelemetryService
 from aidc_controller.controller import Controller
 from aidc_controller.optical.wavelengths import HOLD_SECONDS
 from aidc_controller.process.listening import reachable
+from aidc_controller.sites import keys
+from aidc_controller.sites.division import Division
+from aidc_controller.sites.planner.processes import SiteSettings
 from aidc_controller.southbound.bgp.settings import BgpSettings
 from aidc_controller.southbound.bgp.undialled import stand_in
 from aidc_controller.southbound.gnmi.settings import GnmiSettings
 from aidc_controller.southbound.openflow.model import ModelFabric
 from aidc_controller.store.etcd.cluster import Location
+from aidc_controller.store.etcd.election import TERM_SECONDS
 from aidc_controller.store.etcd.replica import Replica
 from aidc_controller.store.sqlite import SqliteStore
 from aidc_controller.web.site import Site
@@ -62,6 +69,10 @@ class Settings:
     bgp: BgpSettings = field(default_factory=BgpSettings)
     gnmi: GnmiSettings | None = None
     """Watch each switch that has a management address. Default: dial none."""
+    sites: Division | None = None
+    """Plan and serve the API, and leave the switches to site processes. It needs `store`."""
+    site: str | None = None
+    """Be the process of this site, which `site_server` runs. It needs `store`."""
 
 
 @dataclass(frozen=True)
@@ -91,7 +102,8 @@ async def running(
         replica = None
         if settings.store:
             location = Location.parse(settings.store, settings.store_credentials)
-            replica = stack.enter_context(closing(Replica(location)))
+            lease = keys.LEASE_SECONDS if settings.sites else TERM_SECONDS
+            replica = stack.enter_context(closing(Replica(location, lease)))
         store = replica.store if replica else SqliteStore(settings.state)
         controller = Controller(
             stack.enter_context(closing(store)),
@@ -102,10 +114,12 @@ async def running(
             gnmi=settings.gnmi,
             optical_driver=settings.optical_driver,
             wavelength_hold=settings.wavelength_hold,
+            site_settings=_site_settings(settings, replica),
         )
         stack.push_async_callback(controller.close)
         writer, telemetry, openflow = controller.writer, controller.telemetry, None
-        if controller.model is None:
+        has_switches = not (controller.model or controller.sites)
+        if has_switches:
             switches = _switches(settings, controller, replica, gate)
             openflow = await stack.enter_async_context(switches)
 
@@ -126,8 +140,11 @@ async def running(
                 known_as = settings.advertise or reachable(address)
                 await stack.enter_async_context(replica.leading(known_as, writer.follow))
             await writer.load()
+            if replica and not controller.sites:
+                await asyncio.to_thread(replica.store.drop_intents)
         await telemetry.restore()
         stack.push_async_callback(telemetry.store_latest)
+        stack.push_async_callback(controller.monitor.store_latest)
         checks = Health(is_serving=True)
         api, address = await bound_server(address, gate, _services(controller), checks)
 
@@ -135,10 +152,20 @@ async def running(
         tasks = await stack.enter_async_context(asyncio.TaskGroup())
         stack.callback(tasks.create_task(controller.run()).cancel)
         stack.callback(tasks.create_task(checks.follow(writer)).cancel)
-        if controller.model is None:
+        if has_switches:
             stack.callback(tasks.create_task(_speak(settings, controller, replica)).cancel)
         await stack.enter_async_context(started(api))
         yield Server(controller, address, openflow, controller.model, http)
+
+
+def _site_settings(settings: Settings, replica: Replica | None) -> SiteSettings | None:
+    if not settings.sites:
+        return None
+    if not replica:
+        raise AidcError("site processes get their Intents through etcd: add --store")
+    if (tls := settings.security.tls) and tls.site_ca:
+        site_credentials(tls)  # A bad file is refused now.
+    return SiteSettings(settings.sites, replica.location, replica.term, settings.security)
 
 
 def _services(controller: Controller) -> list[Service]:
@@ -165,20 +192,19 @@ def _switches(
     # os-ken takes a second to import, which the model fabric need not pay.
     from aidc_controller.southbound.openflow.listener import accepting_switches
     from aidc_controller.southbound.openflow.roles import SharedSwitch
+    from aidc_controller.southbound.openflow.switch import OpenFlowSwitch
 
     address = settings.openflow or _default_openflow(settings.state)
     tls = gate.openflow_tls(address)
-    if replica is None:
-        return accepting_switches(
-            address,
-            controller.reports,
-            read_only=settings.observe_only,
-            tls=tls,
-            observers=controller.openflow,
-        )
-    driver = partial(SharedSwitch, generation=replica.generation)
+    checks_names = bool(settings.security.tls and settings.security.tls.switch_names)
     return accepting_switches(
-        address, controller.reports, driver, tls=tls, observers=controller.openflow
+        address,
+        controller.reports,
+        partial(SharedSwitch, generation=replica.generation) if replica else OpenFlowSwitch,
+        read_only=settings.observe_only,
+        tls=tls,
+        observers=controller.openflow,
+        admit=SwitchAdmission(controller.revisions.topologies, checks_names=checks_names).admit,
     )
 
 

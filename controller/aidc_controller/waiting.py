@@ -1,8 +1,11 @@
 """Waiting on the event loop for a condition that other tasks make true."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
+from typing import TypeVar
+
+T = TypeVar("T")
 
 
 class Notifier:
@@ -26,3 +29,10 @@ class Notifier:
                 while not condition():
                     await self.wait()
         return bool(condition())
+
+    async def values(self, read: Callable[[], T]) -> AsyncIterator[T]:
+        """What the function gives now, and then whenever that has changed at a notification."""
+        while True:
+            yield (seen := read())
+            while (now := read()) is seen or now == seen:
+                await self.wait()

@@ -27,6 +27,8 @@ TARGET_QUEUE_PERIODS = 0.5
 DRAIN_ROUND_TRIPS = 3.0
 """An excess queue is drained over this many round trips. Fewer would overshoot."""
 LEAST_FACTOR = 0.1
+LEAST_FACTOR_BESIDE_FAR = 0.005
+"""For a planned flow that can slow down at once, while it shares the port with one that cannot."""
 GREEDY_ABOVE = 0.8
 """A flow that uses this much of its limit is taken to want more."""
 UNPLANNED_SHARE = 0.01
@@ -149,13 +151,14 @@ def share_out(
 
     `admission` is the port's entry in `admission.admission_rates`, and otherwise infinite.
     """
-    granted, unplanned, entering = 0.0, 0, 0
+    granted, unplanned, entering, far = 0.0, 0, 0, 0
     for share in shares:
         if now <= share.gone_at:
             _measure(share, now, period)
             granted += share.granted
             unplanned += share.granted == 0
             entering += now < share.admitted_at
+            far += share.is_far
 
     ungranted = max(capacity - granted, UNPLANNED_SHARE * capacity)
     entry_rate = admission / max(entering, 1)
@@ -171,7 +174,10 @@ def share_out(
     for share in shares:
         share.limit = math.inf
         if share.weight:
-            fair = share.weight * level * queue_factor(queue, capacity, share.round_trip, period)
+            gives_way = far > 0 and share.granted > 0 and not share.is_far
+            least = LEAST_FACTOR_BESIDE_FAR if gives_way else LEAST_FACTOR
+            factor = queue_factor(queue, capacity, share.round_trip, period, least)
+            fair = share.weight * level * factor
             share.limit = min(fair, _entry_limit(share, entry_rate, now))
             # Letting go of an admitted flow would undo its admission, even if it is modest now.
             eager = now < share.greedy_until or share.admission > 0
@@ -204,11 +210,13 @@ def fair_level(shares: Sequence[Share], capacity: float) -> float:
     return level
 
 
-def queue_factor(queue: float, capacity: float, round_trip: float, period: float) -> float:
+def queue_factor(
+    queue: float, capacity: float, round_trip: float, period: float, least: float = LEAST_FACTOR
+) -> float:
     """The part of its fair rate that a flow may use, so that the queue moves to its target."""
     excess_seconds = (queue - target_queue(capacity, period)) * 8 / capacity
     factor = 1 - excess_seconds / (DRAIN_ROUND_TRIPS * (round_trip + 2 * period))
-    return max(factor, LEAST_FACTOR)
+    return max(factor, least)
 
 
 def _limit_starts(shares: Sequence[Share], capacity: float, level: float, now: float) -> bool:

@@ -225,6 +225,10 @@ class Lab:
         """Send the signal and wait for the daemon to end."""
         self._call("stop_daemon", name=name, how=how)
 
+    def signal_daemon(self, name: str, how: signal.Signals) -> None:
+        """Send a signal that does not end the daemon, such as SIGSTOP."""
+        self._call("signal_daemon", name=name, how=how)
+
     def is_running(self, name: str) -> bool:
         return bool(self._call("is_running", name=name))
 

@@ -28,8 +28,9 @@ class Sent:
 
     def sections(self) -> Iterator[str]:
         took = "did not all arrive" if self.seconds is None else f"took {self.seconds:.2f} s"
+        flows = "flow" if self.flows == 1 else f"{self.flows:,} flows"
         yield (
-            f"The {self.flows:,} flows of {self.job}, made {self.byte_scale:,.6g} times smaller,"
+            f"The {flows} of {self.job}, made {self.byte_scale:,.6g} times smaller,"
             f" {took}, where the NICs alone allow {self.ideal_seconds:.2f} s."
             f" Of {self.sent_packets:,} packets, {self.lost_packets:,} were lost."
         )

@@ -1,11 +1,12 @@
 """What the switches themselves hold and have counted, asked directly and not of the controller."""
 
 import re
+import time
 from collections import Counter
 
 from aidc.fields import Port
 from aidc.topology import node_of
-from aidc_controller.southbound.openflow.cookies import COUNTING_COOKIE
+from aidc_controller.southbound.openflow.cookies import COOKIE, COUNTING_COOKIE
 from aidc_lab.lab import Lab
 
 NicPair = tuple[Port, Port]
@@ -13,6 +14,7 @@ NicPair = tuple[Port, Port]
 COUNTER_LAG = 0.5
 """Seconds after which a rule's counters include a packet, with room to spare."""
 
+_COOKIE = f"cookie={COOKIE >> 48:#x}"
 _PORT = re.compile(r"port +(\d+):.*?tx pkts=\d+, bytes=(\d+)", re.DOTALL)
 _PAIR_RULE = re.compile(r"n_packets=(\d+).*nw_src=([\d.]+),nw_dst=([\d.]+)[, ]")
 
@@ -32,6 +34,32 @@ def contents(lab: Lab) -> dict[str, list[str]]:
         )
         for switch in lab.topology.switches
     }
+
+
+class Before:
+    """The groups and forwarding rules now. Counting rules change with the traffic, by design."""
+
+    def __init__(self, lab: Lab) -> None:
+        self._lab = lab
+        self.contents = self._forwarding()
+        self._time = time.monotonic()
+
+    def changed_rules(self) -> int:
+        """The rules and groups that differ by now, and the rules that were written again."""
+        changed = 0
+        for switch, lines in self._forwarding().items():
+            elapsed = time.monotonic() - self._time
+            rules = self._lab.ofctl(switch, "dump-flows")
+            ages = re.findall(rf"{_COOKIE}\w+, duration=([\d.]+)s", rules)
+            changed += len({*lines} ^ {*self.contents[switch]})
+            changed += sum(float(age) < elapsed for age in ages)
+        return changed
+
+    def _forwarding(self) -> dict[str, list[str]]:
+        return {
+            switch: [line for line in lines if "cookie=" not in line or _COOKIE in line]
+            for switch, lines in contents(self._lab).items()
+        }
 
 
 def sent_bytes(lab: Lab) -> Counter[Port]:

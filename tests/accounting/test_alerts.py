@@ -1,5 +1,6 @@
 """Prometheus's own promtool runs the example alerts on what the controller really exports."""
 
+import re
 import shutil
 import subprocess
 from collections import Counter, defaultdict
@@ -7,8 +8,8 @@ from types import SimpleNamespace
 
 import pytest
 import yaml
-from prometheus_client.parser import text_string_to_metric_families
 
+from aidc.troubles import SiteStatus
 from aidc_controller.events import EventLog
 from aidc_controller.telemetry.metrics import MAX_PORTS, Metrics
 from aidc_flowctl.accounting.figures import Column, Figures, Kind
@@ -45,6 +46,7 @@ FAULTS = {
         is_first and fabric.events.add("link_errors", "a-l0:2", "packets were damaged")
     ),
     "AidcAddedDelay": slower,
+    "AidcSiteOutOfTouch": lambda fabric, _: setattr(fabric, "sites", [SiteStatus("a")]),
     "AidcSwitchNotCounting": lambda fabric, _: fabric.counting.discard("a-l0"),
     "AidcAccountingStalled": lambda fabric, _: setattr(fabric, "is_stalled", True),
 }
@@ -62,20 +64,22 @@ def scraped(fault, first_minute, index):
         port_counts={},
         quarantined=set(),
         is_stalled=False,
+        sites=[SiteStatus("a", in_touch=True)],
     )
     fabric.links.values[Column.TIMED], fabric.links.values[Column.DELAY_NS] = 1, 1_000_000
-    metrics = Metrics(fabric.events, lambda: fabric, lambda: fabric.quarantined)
+    metrics = Metrics(
+        fabric.events, lambda: fabric, lambda: fabric.quarantined, lambda: fabric.sites
+    )
     series = defaultdict(lambda: ["_"] * MINUTES)
+    ports = ("other", fabric.links.keys[index][0])
     for minute in range(MINUTES):
         if minute >= first_minute:
             fault(fabric, minute == first_minute)
         if not fabric.is_stalled:
             metrics.add(Figures(60 * minute - 1, 60 * minute, tables), FABRIC)
-        for family in text_string_to_metric_families(metrics.text()):
-            for name, labels, value, *_ in family.samples:
-                if labels.get("port", "other") in ("other", fabric.links.keys[index][0]):
-                    matchers = ",".join(f'{key}="{text}"' for key, text in labels.items())
-                    series[f"{name}{{{matchers}}}"][minute] = str(value)
+        for name, value in re.findall(r"^([^#].*) (\S+)$", metrics.text(), re.MULTILINE):
+            if 'port="' not in name or any(f'port="{port}"' in name for port in ports):
+                series[name][minute] = value
     return [{"series": name, "values": " ".join(values)} for name, values in series.items()]
 
 
@@ -93,6 +97,7 @@ def case(alert, first_minute=10, index=0):
     return {"interval": "1m", "input_series": series, "promql_expr_test": checks}
 
 
+@pytest.mark.slow
 def test_every_alert_is_raised_by_its_first_event(tmp_path):
     (group,) = yaml.safe_load(RULES.read_text())["groups"]
     assert {rule["alert"] for rule in group["rules"]} == FAULTS.keys()

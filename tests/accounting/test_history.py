@@ -64,6 +64,17 @@ def test_the_store_holds_a_ring_of_minutes_and_events_and_damage_is_left_out():
     assert MAX_EVENTS - 100 <= len(later.after(0)) <= MAX_EVENTS
 
 
+def test_a_loss_that_is_known_only_after_the_traffic_is_stored():
+    archive, (late,), (idle,) = Archive(EventLog()), intervals(1), intervals(1)
+    for table in (*idle.tables.values(), late.tables[Kind.EDGES]):
+        table.values[:] = 0
+    archive.add(idle)
+    assert list(archive.take_writes()) == ["last_event"]
+    archive.add(late)
+    (found,) = Archive(EventLog()).restore(archive.take_writes())
+    assert column(found, Kind.LINKS) == {FIBRE: 1}
+
+
 def test_a_trace_of_the_past_has_the_path_and_the_loss_of_that_time():
     story, pair = started(FIRST), (FIRST[0], "b-h0:eth0")
     story.send(FIRST, 100, {FIBRE: 4})

@@ -133,6 +133,7 @@ def test_a_new_unplanned_flow_is_admitted_slowly_to_a_long_link():
     assert bench.run(0.1) > 0.95
 
 
+@pytest.mark.slow
 def test_a_far_port_that_lends_tells_the_first_hop_of_an_idle_planned_flow():
     """The unplanned flow comes from SRC, and the planned one would come from its neighbour."""
     idle, remote = "10.0.0.2", Region(SRC, "10.0.0.2", RATE, 0.01, remote=True)

@@ -127,6 +127,7 @@ async def test_a_table_that_cannot_be_read_holds_nothing_up(tmp_path, table):
         assert controller.reconciler.status("a-l0").pins == PinCounts(sent=2)
 
 
+@pytest.mark.slow
 async def test_a_table_that_comes_in_reach_late_is_read_again(tmp_path, table, monkeypatch):
     monkeypatch.setattr(verify, "ROUND_SECONDS", 3600)
     monkeypatch.setattr(confirmation, "LAST_PAUSE_SECONDS", 2)

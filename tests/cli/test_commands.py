@@ -59,6 +59,7 @@ def test_help_imports_no_command():
     assert imported_by("--help").isdisjoint({*HEAVY, "grpc"})
 
 
+@pytest.mark.slow
 def test_live_commands_import_no_solver(two_sites):
     with EmbeddedController() as embedded, Client(embedded.address) as client:
         client.apply_topology(two_sites)

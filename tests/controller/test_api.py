@@ -135,6 +135,7 @@ def test_admission_says_what_is_missing_and_protects_older_guarantees(client):
     assert snapshot(client) == before
 
 
+@pytest.mark.slow
 def test_concurrent_callers_each_get_their_own_answer(client):
     def submit(number):
         try:

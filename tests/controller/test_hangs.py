@@ -62,6 +62,7 @@ async def shows(server, cause):
     await asyncio.to_thread(eventually, is_shown)
 
 
+@pytest.mark.slow
 async def test_a_submit_goes_through_a_stopped_planner_and_an_event_says_why_it_was_late(server):
     stopped = await server.controller.writer._worker.call(os.getpid)
     os.kill(stopped, signal.SIGSTOP)
@@ -76,6 +77,7 @@ async def test_a_submit_goes_through_a_stopped_planner_and_an_event_says_why_it_
     assert {"writer_stuck", "writer_stuck_over"} <= told.keys()
 
 
+@pytest.mark.slow
 async def test_a_store_that_does_not_answer_is_shown(server, monkeypatch):
     may_answer, commit = threading.Event(), SqliteStore.commit
     monkeypatch.setattr(SqliteStore, "commit", lambda *a: may_answer.wait(60) and commit(*a))
@@ -87,6 +89,7 @@ async def test_a_store_that_does_not_answer_is_shown(server, monkeypatch):
     await shows(server, None)
 
 
+@pytest.mark.slow
 async def test_a_planner_that_spins_is_replaced(planner):
     first = await planner.call(os.getpid)
     with refused(Reason.PLANNER_FAILED, "without progress"):
@@ -95,6 +98,7 @@ async def test_a_planner_that_spins_is_replaced(planner):
     assert await planner.call(abs, -1) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("work", [endless.work_in_steps, endless.work_in_native_code])
 async def test_a_planner_that_works_for_longer_than_the_limit_is_left_alone(planner, work):
     first = await planner.call(os.getpid)
@@ -102,6 +106,7 @@ async def test_a_planner_that_works_for_longer_than_the_limit_is_left_alone(plan
     assert await planner.call(os.getpid) == first
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", ["deadline", "hang-up"])
 async def test_a_question_ends_with_its_call(server, monkeypatch, tmp_path, ending):
     queue, real = server.controller.questions, QuestionQueue.ask

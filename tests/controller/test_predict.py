@@ -1,9 +1,12 @@
+import pytest
+
 from aidc.formats import load_job
 from aidc.prediction import Conditions, Paths
 from aidc_te.advice import advise
 from aidc_te.prediction import predict, variants
 
 
+@pytest.mark.slow
 def test_the_controller_predicts_and_searches_as_the_command_does(client, two_sites, examples):
     job, conditions = load_job(examples / "train.yaml"), Conditions(measured_step=12)
     assert client.predict(job, conditions=conditions) == predict(two_sites, job, conditions)
@@ -12,6 +15,7 @@ def test_the_controller_predicts_and_searches_as_the_command_does(client, two_si
     assert client.advise(job, search=Conditions()) == advise(two_sites, job, Conditions())
 
 
+@pytest.mark.slow
 def test_the_controller_takes_a_routing_neighbours_and_megatrons_arguments(
     client, two_sites, examples
 ):

@@ -206,6 +206,7 @@ def try_extremes(client, method, folder):
     assert is_finite(TelemetryClient(client).metrics().replace('"+Inf"', ""))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", sorted(METHODS.keys() - set(STORING)))
 def test_each_value_is_refused_by_name_or_gives_finite_results(shared_controller, name, tmp_path):
     with Client(shared_controller.address) as client:
@@ -213,6 +214,7 @@ def test_each_value_is_refused_by_name_or_gives_finite_results(shared_controller
         assert Engine().load(backed_up(client, tmp_path))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", STORING)
 def test_and_what_is_stored_survives_a_restart_and_a_backup(name, tmp_path):
     with EmbeddedController(tmp_path / "state") as embedded, Client(embedded.address) as client:

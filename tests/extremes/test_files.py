@@ -114,6 +114,7 @@ def faults_of(kind, folder):
             yield f"{keys_in(path)} = {value}, in {command}: {fault:.900}"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.__name__)
 def test_each_value_is_refused_by_name_or_gives_finite_results(kind, tmp_path):
     assert_none(faults_of(kind, tmp_path))

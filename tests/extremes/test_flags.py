@@ -123,6 +123,7 @@ def faults_of(name, flag, files, client, address):
             yield f"{text}: {fault:.900}"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "flag"), numeric_flags())
 def test_each_value_is_refused_by_name_or_gives_finite_results(
     name, flag, files, server, shared_controller

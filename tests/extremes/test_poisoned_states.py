@@ -26,6 +26,7 @@ CLAMPED = {
 """By the backup's name: what the events must say."""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CLAMPED)
 def test_it_is_replanned_once_and_takes_changes_again(name, tmp_path):
     backup = read_backup(Path(__file__).parent / "poisoned" / f"{name}.aidc")

@@ -208,6 +208,7 @@ def holding(value):
     return gnmi_pb2.SubscribeResponse(update=update).SerializeToString()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("victim", ["a-l0", "a-s0"])
 async def test_malformed_answers_close_only_that_connection(watching, switches, victim):
     others = switches.keys() - {victim}

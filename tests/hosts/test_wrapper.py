@@ -94,6 +94,7 @@ def answering(path, answer):
         listener.shutdown(socket.SHUT_RDWR)
 
 
+@pytest.mark.slow
 def test_queue_pairs_get_the_planned_ports_in_turn_and_are_reported(client, daemon, program):
     daemon()
     with program(**PATIENT) as nccl:

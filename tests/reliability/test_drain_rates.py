@@ -32,6 +32,7 @@ def test_ceilings_hold_before_and_after_the_paths_leave_a_link(seed):
         assert ceiling(moving, pair) <= ceiling(slowing, pair) * (1 + 1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(22, 32))
 def test_rates_can_be_lowered_where_some_switches_take_no_pins(seed):
     rng = random.Random(seed)

@@ -106,6 +106,7 @@ async def test_with_no_controller_every_pair_survives_any_single_failure(name):
         assert not lost & still_joined(topology, cut), cut
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FABRICS)
 async def test_no_step_of_an_update_loops_or_deadlocks_under_any_single_failure(name):
     topology, random = FABRICS[name], Random(name)
@@ -132,6 +133,7 @@ async def test_no_step_of_an_update_loops_or_deadlocks_under_any_single_failure(
     assert seen > 100
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FABRICS)
 async def test_no_step_of_a_drain_or_undrain_loses_a_packet_or_deadlocks(name):
     topology, random = FABRICS[name], Random(name)
@@ -159,6 +161,7 @@ async def test_no_step_of_a_drain_or_undrain_loses_a_packet_or_deadlocks(name):
         walker.check(pairs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sites", ["abcd", "abcde", "abcdef"])
 async def test_a_ring_that_pauses_is_lossy_only_during_an_update_and_never_deadlocks(sites):
     topology = ring(sites, pfc=True)

@@ -36,6 +36,7 @@ def lone_job(flows):
     return next(flow.job for flow in flows if uplinks.count(flow.path[1]) == 1)
 
 
+@pytest.mark.slow
 def test_a_collision_goes_after_a_delete_and_a_repair_by_moving_one_flow():
     with EmbeddedController() as embedded, Client(embedded.address) as client:
         client.apply_topology(FABRIC)
@@ -151,6 +152,7 @@ async def random_event(server, topology, random):
     await drains.settled()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "topology",
     [

@@ -21,6 +21,7 @@ from aidc_controller.state.stored import State, pack, restore, writes
 from aidc_controller.store.archive import applied
 from aidc_te.planning import report
 from aidc_te.planning.paths import kernel
+from aidc_te.planning.paths.compiling import compiled
 from tests.support.cases import flows_job, leaf_spine
 
 
@@ -50,6 +51,7 @@ def short_of_rules(topology):
     return Topology(tuple(nodes), topology.links)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_intents_and_stored_plans_after_each_edit_are_those_of_a_restart(
     two_sites, seed, monkeypatch
@@ -80,6 +82,7 @@ def test_intents_and_stored_plans_after_each_edit_are_those_of_a_restart(
         edit = random_edit(draw, topology, state)
 
 
+@pytest.mark.slow
 def test_the_kernel_is_loaded_with_a_large_topology_and_serves_its_first_failure():
     """In a new process, as other tests leave the kernel loaded."""
     script = f"from {__name__} import first_failure; first_failure()"
@@ -89,10 +92,10 @@ def test_the_kernel_is_loaded_with_a_large_topology_and_serves_its_first_failure
 def first_failure():
     topology, engine = leaf_spine(leaves=16, hosts_per_leaf=16, spines=16), Engine()
     engine.propose(0, Edit(topology=pack(topology, topology_pb2.Topology)))
-    loaded = kernel.compiled_sweep().signatures
+    loaded = compiled(kernel.sweep).signatures
     engine.propose(1, put(flows_job("all", *zip(topology.nics, topology.nics[::-1], strict=True))))
     engine.propose(2, Edit(down_ports=frozenset({engine._proposed.plan.flows[0].path[1]})))
-    assert loaded == kernel.compiled_sweep().signatures != []
+    assert loaded == compiled(kernel.sweep).signatures != []
 
 
 def test_a_small_job_costs_only_its_own_switches_and_pages(monkeypatch):

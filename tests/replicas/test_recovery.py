@@ -117,6 +117,7 @@ def test_what_users_gave_cannot_be_made_again(rows, key, message):
         Engine().recover(restore(rows | {key: message.SerializeToString()}), DEFAULT_SETTINGS)
 
 
+@pytest.mark.slow
 def test_a_restart_replans_once_and_leaves_out_damaged_history(rows, tmp_path, caplog):
     old = [{"number": 7, "time": 1, "kind": "link_up", "subject": "x:1", "message": "it is up"}]
     kept = {"kept/events/0": json.dumps(old).encode(), "kept/figures/3": UNREADABLE}

@@ -1,5 +1,6 @@
 """The contract that both stores keep, and what only etcd's must."""
 
+import asyncio
 import random
 import threading
 from contextlib import closing
@@ -9,7 +10,7 @@ import pytest
 from aidc.errors import AidcError
 from aidc.status import Reason
 from aidc_controller.store.etcd import log
-from aidc_controller.store.etcd.cluster import Cluster, Location, NoAnswerError, get
+from aidc_controller.store.etcd.cluster import Cluster, Location, NoAnswerError, delete, get
 from aidc_controller.store.etcd.election import Election
 from aidc_controller.store.etcd.log import held_store
 from aidc_controller.store.sqlite import SqliteStore
@@ -149,6 +150,40 @@ def test_a_standby_reads_each_change_once_and_needs_no_term(url):
         store.commit({"a": LARGE})
         store.commit({"b": b"2"})
         assert [standby.peek(), standby.peek()] == [{"a": LARGE, "b": b"2"}, None]
+
+
+@pytest.mark.lab
+def test_a_standby_reads_no_entry_twice_until_a_snapshot_or_damage(url, monkeypatch):
+    location, decode, decoded = Location.parse(url), log.archive.decode, []
+    monkeypatch.setattr(log.archive, "decode", lambda data: decoded.append(data) or decode(data))
+    monkeypatch.setattr(log, "MAX_ENTRIES", 6)
+    with held_store(location) as store, closing(log.EtcdStore(location)) as standby:
+        store.load()
+        for count in range(1, 10):
+            store.commit({f"key{count}": b"", "latest": b"%d" % count})
+            assert (len(standby.peek()), len(decoded)) == (count + 1, count)
+        standby.term = store.term
+        assert (len(standby.load()), len(decoded)) == (10, 9)
+
+        standby.peek()
+        with closing(Cluster(location, 30)) as cluster:
+            first = cluster.transact([get(*location.within("log").span)]).items[0].key
+            cluster.transact([delete(first, first + "\0")])
+        with refused(Reason.STORE_FAILED, "is missing"):
+            standby.load()
+
+
+@pytest.mark.lab
+async def test_a_watch_wakes_its_reader(url, monkeypatch):
+    monkeypatch.setattr("aidc_controller.store.etcd.watch.CHECK_SECONDS", 600)
+    location = Location.parse(url)
+    with held_store(location) as store, closing(log.EtcdStore(location)) as standby:
+        store.load()
+        async with asyncio.timeout(60), standby.watched() as changed:
+            await changed()
+            store.commit({"a": b"1"})
+            await changed()
+            assert standby.peek() == {"a": b"1"}
 
 
 @pytest.mark.lab

@@ -3,6 +3,8 @@
 import importlib
 import pkgutil
 import re
+import time
+from contextlib import suppress
 from dataclasses import replace
 from itertools import product
 
@@ -102,6 +104,21 @@ def test_an_agent_cannot_speak_for_another_switch(guarded, name):
 def test_a_host_speaks_only_for_itself(guarded, host, code):
     request = host_pb2.AttachHostRequest(host=host).SerializeToString()
     assert call(guarded.clients["a-h0"], "aidc.v1.HostService/AttachHost", request)[0] is code
+
+
+@pytest.mark.parametrize(("last", "code"), [([], Code.OK), ([b"\xff"], Code.INVALID_ARGUMENT)])
+def test_a_hosts_call_that_ends_during_its_first_answer_gets_a_status(guarded, last, code):
+    def reports(pause):
+        yield host_pb2.AttachHostRequest(host="a-h0").SerializeToString()
+        time.sleep(pause)
+        yield from last
+
+    attach = guarded.clients["a-h0"].channel.stream_stream("/aidc.v1.HostService/AttachHost")
+    for microseconds in range(0, 1000, 10):
+        stream = attach(reports(microseconds / 1e6), timeout=60)
+        with suppress(grpc.RpcError):
+            list(stream)
+        assert stream.code() is code
 
 
 def test_health_needs_no_credentials(guarded):

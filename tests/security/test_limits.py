@@ -67,6 +67,7 @@ def test_yaml(text, message):
         parse(f"start: &a0 x\n{text}", "file")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "message", "key", "most"),
     [
@@ -144,6 +145,7 @@ def limited(tmp_path_factory):
         yield clients
 
 
+@pytest.mark.slow
 def test_call_rate(limited):
     for _ in range(200):
         limited["agent"].leader()

@@ -17,6 +17,7 @@ BLUE = flows_job("navy", ("a-h2", "b-h2"))
 TWO = {"hosts": "a-h0,b-h0", "collectives": [{"op": "all-reduce", "bytes": "1GB"}]}
 
 
+@pytest.mark.slow
 def test_a_tenant_runs_its_own_job_from_start_to_end(clients):
     red = clients["red"]
     clients["blue"].submit_job(BLUE)

@@ -10,7 +10,7 @@ from aidc import schema
 from aidc.errors import InputError, Problem
 from aidc.units import DURATION, SIZE
 from aidc_cli import conditions as flags
-from aidc_cli.options import Format, JobFile, Output, TopologyFile, read_topology
+from aidc_cli.options import Format, JobFile, Output, TopologyFile, read_topology, with_notes
 from aidc_cli.output import note, print_json, print_table, write_file
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ def advise(
     job_file: JobFile,
     folder: Folder = None,
     search: Annotated[
-        bool, typer.Option("--search", help="Also find the fastest degrees that fit in memory.")
+        bool, typer.Option("--search", help="Also vary the degrees of parallelism, within memory.")
     ] = False,
     measured_step: flags.MeasuredStep = None,
     measured_in_one_site: flags.InOneSite = False,
@@ -50,7 +50,7 @@ def advise(
     from aidc.formats.jobs import open_job
     from aidc_te import advice as adviser
 
-    topology, source = read_topology(topology_file), open_job(job_file)
+    topology, source = read_topology(topology_file), with_notes(open_job(job_file))
     with source.document.located():
         advice = adviser.advise(
             topology,

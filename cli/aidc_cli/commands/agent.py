@@ -21,7 +21,7 @@ def agent(
     interfaces: Annotated[
         str,
         typer.Option(
-            metavar="PATTERN", help="Each port's interface, from its {label} or its {number}."
+            metavar="PATTERN", help="The name of a port's interface, with {label} or {number}."
         ),
     ] = "{label}",
     period: Annotated[
@@ -29,7 +29,7 @@ def agent(
         typer.Option(
             parser=quantity(DURATION),
             metavar="DURATION",
-            help="The law's; the same on all switches.",
+            help="How often limits are sent. The same on all switches.",
         ),
     ] = "4ms",  # type: ignore[assignment]
     slowdown: Annotated[
@@ -49,7 +49,7 @@ def agent(
     priority: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="DSCP=N", help="The NICs give this DSCP priority N, not its top three bits."
+            metavar="DSCP=N", help="Pause this DSCP at priority N. Default: its top three bits."
         ),
     ] = None,
     output: Output = Format.TEXT,

@@ -42,7 +42,7 @@ def audit(
     ] = None,
     switch_config: SwitchConfigs = None,
     flow_control: Annotated[
-        FlowControl, typer.Option(help="What the written settings are for.")
+        FlowControl, typer.Option(help="The flow control to write settings for.")
     ] = FlowControl.DCQCN,
     mtu: Annotated[
         int, typer.Option(min=64, max=65535, help="The largest frame, in bytes.")

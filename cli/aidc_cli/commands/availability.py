@@ -8,7 +8,15 @@ import typer
 from aidc.errors import AidcError
 from aidc.units import DURATION
 from aidc_cli import conditions as flags
-from aidc_cli.options import Format, JobFile, Output, TopologyFile, quantity, read_topology
+from aidc_cli.options import (
+    Format,
+    JobFile,
+    Output,
+    TopologyFile,
+    quantity,
+    read_topology,
+    with_notes,
+)
 from aidc_cli.output import print_assumptions, print_json, print_table
 
 app = typer.Typer()
@@ -25,7 +33,9 @@ def availability(
     duration: Annotated[
         float | None,
         typer.Option(
-            parser=quantity(DURATION), metavar="DURATION", help="Default: enough for 30,000 faults."
+            parser=quantity(DURATION),
+            metavar="DURATION",
+            help="How long to simulate. Default: until 30,000 faults.",
         ),
     ] = None,
     seed: int = 1,
@@ -48,7 +58,7 @@ def availability(
     if duration is not None and duration < 1:
         raise AidcError("--duration: must be a second or more")
     failures = load_failures(failures_file) if failures_file else model.Failures()
-    topology, source = read_topology(topology_file), open_job(job_file)
+    topology, source = read_topology(topology_file), with_notes(open_job(job_file))
     with source.document.located():
         found = model.availability(topology, source.job, failures, conditions, duration, seed)
     if output is Format.JSON:

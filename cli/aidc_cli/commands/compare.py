@@ -22,7 +22,9 @@ app = typer.Typer()
 def compare(
     topology_file: TopologyFile,
     job_files: JobFiles,
-    seeds: Annotated[int, typer.Option(min=1, max=1000, help="Hash seeds for ECMP.")] = 20,
+    seeds: Annotated[
+        int, typer.Option(min=1, max=1000, help="How many hash seeds to try for ECMP.")
+    ] = 20,
     planner: Annotated[
         list[str] | None,
         typer.Option(metavar="FILE.py:FUNCTION", help="Run a planner of your own as well."),

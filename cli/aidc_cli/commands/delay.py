@@ -23,7 +23,9 @@ def delay(
     first: Annotated[
         str | None, typer.Argument(metavar="FROM", help="A switch, host, NIC or address.")
     ] = None,
-    second: Annotated[str | None, typer.Argument(metavar="TO")] = None,
+    second: Annotated[
+        str | None, typer.Argument(metavar="TO", help="The node at the other end.")
+    ] = None,
     last: Last = "600s",  # type: ignore[assignment]
     at: At = None,
     server: Server = DEFAULT_SERVER,

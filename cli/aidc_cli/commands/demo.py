@@ -22,7 +22,8 @@ class Backend(StrEnum):
 @app.command()
 def demo(
     backend: Annotated[
-        Backend, typer.Option(help="auto uses Mininet where it can run, and else the model.")
+        Backend,
+        typer.Option(help="Where to run. auto uses Mininet if it can, or else model switches."),
     ] = Backend.AUTO,
     html: HtmlFile = None,
     output: Output = Format.TEXT,

@@ -21,7 +21,11 @@ def discover(
     ] = None,
     capacity: Annotated[
         float,
-        typer.Option(parser=quantity(RATE), metavar="RATE", help="Of links that are not declared."),
+        typer.Option(
+            parser=quantity(RATE),
+            metavar="RATE",
+            help="The capacity of links that are not declared.",
+        ),
     ] = "400Gbps",  # type: ignore[assignment]
     server: Server = DEFAULT_SERVER,
     output: Output = Format.TEXT,
@@ -37,7 +41,7 @@ def discover(
     with connect_telemetry(server) as telemetry:
         found = telemetry.discover(capacity)
     if found.topology is None:
-        raise AidcError("the controller reaches no switch, by OpenFlow or by gNMI")
+        raise AidcError("the controller reaches no switch: connect one, or serve with --gnmi")
     if write:
         write_file(write, yaml.safe_dump(as_written(found.topology), sort_keys=False))
         note(f"Wrote {write}. Add the hosts, and check the roles and sites.")

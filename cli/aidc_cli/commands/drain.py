@@ -45,7 +45,7 @@ def wait_and_explain(client: Client, seconds: float) -> tuple[Drain, ...]:
 @app.command()
 def drain(
     target: Target,
-    reason: Annotated[str, typer.Option(help="For whoever finds the drain later.")] = "",
+    reason: Annotated[str, typer.Option(help="A note for whoever finds the drain later.")] = "",
     owner: Owner = OPERATOR,
     dry_run: DryRun = False,
     force: Force = False,

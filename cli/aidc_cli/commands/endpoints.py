@@ -17,7 +17,8 @@ app = typer.Typer()
 def endpoints(
     source: Annotated[str, typer.Argument(metavar="SOURCE", help="A host, a NIC or an address.")],
     candidates: Annotated[
-        list[str], typer.Argument(metavar="CANDIDATE...", help="Likewise, or host lists.")
+        list[str],
+        typer.Argument(metavar="CANDIDATE...", help="Hosts, NICs, addresses or host lists."),
     ],
     size: Annotated[
         float | None,
@@ -25,7 +26,7 @@ def endpoints(
             "--bytes",
             parser=quantity(SIZE),
             metavar="SIZE",
-            help="Of the transfer. Default: 100MB.",
+            help="The size of the transfer. Default: 100MB.",
         ),
     ] = None,
     inbound: Annotated[

@@ -22,7 +22,9 @@ def events(
     follow: Annotated[
         bool, typer.Option("--follow", "-f", help="Keep printing, one event a line.")
     ] = False,
-    job: Annotated[str, typer.Option(metavar="NAME", help="Only those that touch it.")] = "",
+    job: Annotated[
+        str, typer.Option(metavar="NAME", help="Only the events that affect this job.")
+    ] = "",
     server: Server = DEFAULT_SERVER,
     output: Output = Format.TEXT,
 ) -> None:

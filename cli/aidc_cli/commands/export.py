@@ -26,7 +26,8 @@ group = typer.Typer(help="Write a topology or a plan for another tool.", no_args
 app.add_typer(group, name="export")
 
 Folder = Annotated[
-    Path, typer.Option("--write", metavar="DIR", help="A file per switch goes here.")
+    Path,
+    typer.Option("--write", metavar="DIR", help="Write a file for each switch into this folder."),
 ]
 LinkNetwork = Annotated[
     IPv4Network | None,
@@ -52,7 +53,7 @@ def export_yaml(
         typer.Option(
             parser=IPv4Network,
             metavar="PREFIX",
-            help="Give BGP anchors out of this to the leaves that have none.",
+            help="Give the leaves BGP anchors from this unused prefix.",
         ),
     ] = None,
     output: Output = Format.TEXT,
@@ -153,7 +154,7 @@ def underlay(
     running: Annotated[
         Path,
         typer.Option(
-            metavar="DIR", help="Holds SWITCH.conf: each one's `show running-config` before aidc."
+            metavar="DIR", help="A folder of SWITCH.conf: `show running-config` before aidc."
         ),
     ],
     controller: Annotated[
@@ -161,12 +162,13 @@ def underlay(
         typer.Option(
             parser=IPv4Address,
             metavar="ADDRESS",
-            help="The controller's, as switches see it. Repeat it for each replica.",
+            help="The controller's address, as switches see it. One for each replica.",
         ),
     ],
     folder: Folder,
     password_file: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Holds the sessions' TCP-MD5 password.")
+        Path | None,
+        typer.Option(metavar="FILE", help="A file with the sessions' TCP-MD5 password."),
     ] = None,
     output: Output = Format.TEXT,
 ) -> None:

@@ -19,7 +19,9 @@ class Setting(StrEnum):
 
 @app.command()
 def healing(
-    setting: Annotated[Setting | None, typer.Argument(help="Leave it out to see it.")] = None,
+    setting: Annotated[
+        Setting | None, typer.Argument(help="Leave it out to see the present setting.")
+    ] = None,
     server: Server = DEFAULT_SERVER,
     output: Output = Format.TEXT,
 ) -> None:

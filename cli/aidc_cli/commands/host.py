@@ -27,7 +27,9 @@ def run(
     host: Annotated[str, typer.Argument(metavar="HOST", help="Its name in the topology.")],
     path: Annotated[
         Path,
-        typer.Option("--socket", envvar="AIDC_HOST_SOCKET", help="Where the wrapper reaches it."),
+        typer.Option(
+            "--socket", envvar="AIDC_HOST_SOCKET", help="The socket that the wrapper connects to."
+        ),
     ] = Path("/run/aidc/host.sock"),
     server: Server = DEFAULT_SERVER,
     output: Output = Format.TEXT,

@@ -21,6 +21,7 @@ from aidc_cli.options import (
     Wait,
     quantity,
     read_topology,
+    with_notes,
 )
 from aidc_cli.output import note, print_json, print_table
 from aidc_cli.printing.changes import print_change
@@ -66,7 +67,7 @@ def explain(
     topology, source = read_topology(topology_file), open_job(job_file)
     job, notes = source.job, list(source.notes)
     if logs:
-        pairs, left_out = read_logs(logs)
+        pairs, left_out = read_logs(logs, source.host_names)
         job, notes = replace(job, observed=pairs), notes + left_out
     seen = None
     if live:
@@ -174,12 +175,15 @@ def delete(
         )
         if wait is not None and not dry_run:
             client.wait_installed(wait)
-    print_change(f"delete {name}" if dry_run else f"{name} is gone", revision, dry_run, output)
+    what = name if attempt is None else f"attempt {attempt} of {name}"
+    print_change(f"delete {what}" if dry_run else f"{what} is gone", revision, dry_run, output)
 
 
 @group.command()
 def watch(
-    name: Annotated[str, typer.Argument(metavar="[NAME]", help="Default: all jobs.")] = "",
+    name: Annotated[
+        str, typer.Argument(metavar="[NAME]", help="The job to watch. Default: all.")
+    ] = "",
     server: Server = DEFAULT_SERVER,
     output: Output = Format.TEXT,
 ) -> None:
@@ -225,7 +229,9 @@ def sync(
     names: Annotated[
         list[str] | None, typer.Argument(metavar="NAME...", help="All of the tenant's live jobs.")
     ] = None,
-    tenant: Annotated[str, typer.Option(help="No other tenant's jobs are touched.")] = "default",
+    tenant: Annotated[
+        str, typer.Option(help="Whose jobs to sync. No others are touched.")
+    ] = "default",
     grace: Annotated[
         float,
         typer.Option(
@@ -260,7 +266,7 @@ def sync(
     if output is Format.JSON:
         print_json({"deleted": synced.deleted, "missing": synced.missing})
     else:
-        for name in synced.deleted:
+        for name in synced.deleted or ["no job"]:
             print(f"would delete {name}" if dry_run else f"deleted {name}")
     _note_missing(synced.missing)
 
@@ -291,7 +297,7 @@ def _put_jobs(
                     raise InputError.at(cause=str(error)) from None
                 raise
 
-    sources = load_jobs(file)
+    sources = list(map(with_notes, load_jobs(file)))
     checked = [send(source, True) for source in sources if dry_run or sources[1:]]
     if dry_run:
         note("dry run: nothing was changed")

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from aidc.errors import few
 from aidc_cli.options import Format, Output, TopologyFile, read_topology
 from aidc_cli.output import note, print_json
 
@@ -21,7 +22,7 @@ Objects = Annotated[
 
 @group.command()
 def job(topology_file: TopologyFile, files: Objects, output: Output = Format.TEXT) -> None:
-    """Write a job file from a PyTorchJob or a Volcano job, and its pods.
+    """Write a job file from a PyTorchJob, TrainJob, JobSet, MPIJob or Volcano job, and its pods.
 
     Example: aidc kubernetes job examples/two-sites.yaml examples/kubernetes/*.yaml
     """
@@ -38,14 +39,29 @@ def job(topology_file: TopologyFile, files: Objects, output: Output = Format.TEX
 
 
 @group.command()
-def labels(topology_file: TopologyFile, output: Output = Format.TEXT) -> None:
+def labels(
+    topology_file: TopologyFile,
+    nodes_file: Annotated[
+        Path | None,
+        typer.Option(
+            "--nodes",
+            metavar="FILE",
+            help="Use the names in this output of kubectl get nodes -o json.",
+        ),
+    ] = None,
+    output: Output = Format.TEXT,
+) -> None:
     """Write the kubectl commands that label each node with its site and switches.
 
     Example: aidc kubernetes labels examples/two-sites.yaml | sh
     """
-    from aidc.schedulers.kubernetes import node_labels
+    from aidc.schedulers.kubernetes import node_labels, node_names
 
-    by_node = node_labels(read_topology(topology_file))
+    topology = read_topology(topology_file)
+    names = node_names(topology, nodes_file) if nodes_file else None
+    if names and (absent := [host.name for host in topology.hosts if host.name not in names]):
+        note(f"{nodes_file}: these hosts are no nodes, and get no labels: {few(absent)}")
+    by_node = node_labels(topology, names)
     if output is Format.JSON:
         print_json({"nodes": by_node})
         return

@@ -40,13 +40,17 @@ def up(
     nic_rate: Annotated[
         float,
         typer.Option(
-            parser=quantity(RATE), metavar="RATE", help="The fastest NIC; all links scale with it."
+            parser=quantity(RATE),
+            metavar="RATE",
+            help="The rate of the fastest NIC. All links are slowed alike.",
         ),
     ] = "10Mbps",  # type: ignore[assignment]
     queue: Annotated[
         float,
         typer.Option(
-            parser=quantity(DURATION), metavar="DURATION", help="Each port's queue, at line rate."
+            parser=quantity(DURATION),
+            metavar="DURATION",
+            help="How much each port's queue holds, as a time at line rate.",
         ),
     ] = "250ms",  # type: ignore[assignment]
     agents: Annotated[bool, typer.Option(help="Start `aidc agent` on every Open vSwitch.")] = True,
@@ -109,7 +113,9 @@ def execute(
 
 @group.command()
 def link(
-    port: Annotated[str, typer.Argument(metavar="PORT", help="Such as a-l0:3.")],
+    port: Annotated[
+        str, typer.Argument(metavar="PORT", help="The port at either end, such as a-l0:3.")
+    ],
     mend: Annotated[
         bool | None, typer.Option("--up/--down", help="Mend or cut the link.", show_default=False)
     ] = None,
@@ -149,7 +155,7 @@ def send(
             "--length",
             parser=in_range(Range(DURATION.parse, 0.01, 3600.0, "s")),
             metavar="DURATION",
-            help="The flows shrink alike, until the NICs alone would take this long.",
+            help="Shrink the flows, so that the NICs alone would take this long.",
         ),
     ] = "3s",  # type: ignore[assignment]
     output: Output = Format.TEXT,
@@ -169,7 +175,10 @@ def send(
 @group.command()
 def run(
     experiment: Annotated[
-        str | None, typer.Argument(metavar="EXPERIMENT", help="Leave it out to list them.")
+        str | None,
+        typer.Argument(
+            metavar="EXPERIMENT", help="The experiment's name. Leave it out to list them."
+        ),
     ] = None,
     output: Output = Format.TEXT,
 ) -> None:
@@ -208,7 +217,7 @@ def down(output: Output = Format.TEXT) -> None:
 def doctor(
     switches: SwitchesOption = SwitchKind.OVS,
     rdma: Annotated[
-        bool, typer.Option("--rdma", help="Also what the guests of `lab run rdma` need.")
+        bool, typer.Option("--rdma", help="Also check what `lab run rdma` needs.")
     ] = False,
     output: Output = Format.TEXT,
 ) -> None:

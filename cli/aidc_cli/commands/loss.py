@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from aidc.units import SIZE
+from aidc.units import SIZE, count_of
 from aidc_cli.connection import connect_telemetry
 from aidc_cli.options import DEFAULT_SERVER, At, Format, Last, Output, Server
 from aidc_cli.output import note, print_json, print_table
@@ -26,7 +26,9 @@ app = typer.Typer()
 
 @app.command()
 def loss(
-    job: Annotated[str, typer.Option(metavar="NAME", help="Only its flows and their links.")] = "",
+    job: Annotated[
+        str, typer.Option(metavar="NAME", help="Only this job's flows and their links.")
+    ] = "",
     last: Last = "600s",  # type: ignore[assignment]
     at: At = None,
     wait: Annotated[
@@ -56,7 +58,8 @@ def _print_loss(found: "Loss") -> None:
         print("loss on links between switches is unknown.")
     else:
         is_range = any(link.max_silent_packets > link.silent_packets for link in found.links)
-        print(f"{lost:,} packets {'known to be ' * is_range}lost on links between switches.")
+        verb = "known to be lost" if is_range else "lost"
+        print(f"{count_of(lost, 'packet')} {verb} on links between switches.")
     shown = [k for k in found.links if k.packets or k.lost_packets or not k.known_periods]
     shown += (edge for edge in found.edges if edge.lost_packets)
     if shown:

@@ -17,6 +17,7 @@ from aidc_cli.options import (
     Server,
     read_jobs,
     read_topology,
+    with_notes,
 )
 from aidc_cli.output import note, print_json
 
@@ -42,7 +43,7 @@ Count = Annotated[
     int | None, typer.Option(help="How many hosts. Default: as many as the job lists.")
 ]
 Keep = Annotated[
-    bool, typer.Option("--keep", help="The job runs on its hosts: change only what must change.")
+    bool, typer.Option("--keep", help="The job is running: change as few hosts as possible.")
 ]
 Without = Annotated[
     str | None, typer.Option(metavar="HOSTS", help="Give up these hosts. Implies --keep.")
@@ -72,7 +73,7 @@ def place(
 
     if running and not topology_file:
         raise AidcError("--running needs --topology: a controller knows its own jobs")
-    source = open_job(job_file, hosts=UNPLACED)
+    source = with_notes(open_job(job_file, hosts=UNPLACED))
     try:
         constraints = schema.read(
             Constraints, {"free": free, "count": count, "keep": keep, "without": without}

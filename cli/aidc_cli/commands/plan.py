@@ -32,7 +32,7 @@ TimeLimit = Annotated[
     typer.Option(
         parser=quantity(DURATION),
         metavar="DURATION",
-        help="Stop searching then, with the best so far.",
+        help="Stop after this long, with the best plan so far.",
     ),
 ]
 
@@ -79,7 +79,7 @@ def plan(
             from aidc_controller.web.export import plan_page
 
             report("drawing")
-            write_file(html, plan_page(live, made))
+            write_file(html, plan_page(live, made, fail or (), before))
     if before is None:
         print_plan(made, output)
     else:

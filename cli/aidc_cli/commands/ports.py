@@ -28,7 +28,7 @@ _COLUMNS = {
 
 @app.command()
 def ports(
-    switch: Annotated[str, typer.Argument(metavar="SWITCH", help="Default: all.")] = "",
+    switch: Annotated[str, typer.Argument(metavar="SWITCH", help="Only this switch.")] = "",
     server: Server = DEFAULT_SERVER,
     output: Output = Format.TEXT,
 ) -> None:

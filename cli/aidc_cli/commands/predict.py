@@ -10,7 +10,7 @@ from aidc import fields
 from aidc.errors import AidcError
 from aidc.units import DURATION, LENGTH, RATE, SIZE
 from aidc_cli import conditions as flags
-from aidc_cli.options import Format, JobFile, Output, TopologyFile, read_topology
+from aidc_cli.options import Format, JobFile, Output, TopologyFile, read_topology, with_notes
 from aidc_cli.output import (
     check_targets,
     note,
@@ -79,8 +79,8 @@ def predict(
         raise AidcError("--plot draws a sweep: add --sweep distance, bandwidth or gpus")
     check_targets(plot, None, [topology_file, job_file, *(beside or ())])
     axis, values = _read_sweep(sweep) if sweep else (None, [])
-    topology, source = read_topology(topology_file), open_job(job_file)
-    others = load_jobs(job_file, *beside)[1:] if beside else []
+    topology, source = read_topology(topology_file), with_notes(open_job(job_file))
+    others = list(map(with_notes, load_jobs(job_file, *beside)[1:])) if beside else []
     for other in others:
         with other.document.located():
             expand(topology, other.job)

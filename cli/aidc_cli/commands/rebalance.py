@@ -2,6 +2,7 @@
 
 import typer
 
+from aidc.units import count_of
 from aidc_cli.connection import connect
 from aidc_cli.options import DEFAULT_SERVER, DryRun, Format, Output, Server
 from aidc_cli.output import print_json
@@ -24,6 +25,7 @@ def rebalance(
         print_json(result)
     elif result.moved_flows:
         verb = "would move" if dry_run else "moved"
-        print(f"{verb} {result.moved_flows:,} flows: modelled max_load {before:.3f} to {after:.3f}")
+        flows = count_of(result.moved_flows, "flow")
+        print(f"{verb} {flows}: modelled max_load {before:.3f} to {after:.3f}")
     else:
         print(f"a fresh plan is no better: modelled max_load stays {before:.3f}")

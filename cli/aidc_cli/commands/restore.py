@@ -11,6 +11,7 @@ from aidc_cli.commands.serve import (
     StoreCa,
     StoreCertificate,
     StoreKey,
+    StoreLoginFile,
     StoreUrl,
     store_credentials,
 )
@@ -27,6 +28,7 @@ def restore(
     store_ca: StoreCa = None,
     store_certificate: StoreCertificate = None,
     store_key: StoreKey = None,
+    store_login_file: StoreLoginFile = None,
     replace: Annotated[
         bool, typer.Option("--replace", help="Discard what the store holds now.")
     ] = False,
@@ -38,7 +40,7 @@ def restore(
     """
     from aidc_controller.state.backup import read_backup, restore_backup
 
-    credentials = store_credentials(store, store_ca, store_certificate, store_key)
+    credentials = store_credentials(store, store_login_file, store_ca, store_certificate, store_key)
     saved = read_backup(file)
     restore_backup(saved, store or state, credentials, replace=replace)
     print_saved(f"restored to {store or state}", saved.revision, len(saved.jobs), output)

@@ -3,13 +3,16 @@
 import math
 import os
 import sys
+from collections.abc import Mapping, Sequence
 from enum import StrEnum, auto
 from ipaddress import IPv4Address
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from aidc import fields
+from aidc.errors import AidcError
 from aidc.units import DURATION
 from aidc_cli import gnmi_options
 from aidc_cli.configuration import Config, configured_security
@@ -43,25 +46,33 @@ StateDirectory = Annotated[
 StoreUrl = Annotated[
     str | None,
     typer.Option(
-        metavar="URL", help="Keep them in etcd instead: etcd://HOST:PORT[,HOST:PORT...][/NAME]."
+        metavar="URL", help="Keep the state in etcd: etcd://HOST:PORT[,HOST:PORT...][/NAME]."
     ),
 ]
 StoreCa = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Reach etcd over TLS, and trust this CA.")
 ]
 StoreCertificate = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="To show to etcd, for mutual TLS.")
+    Path | None, typer.Option(metavar="FILE", help="The certificate to show to etcd.")
 ]
 StoreKey = Annotated[Path | None, typer.Option(metavar="FILE", help="That certificate's key.")]
+StoreLoginFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A file with an etcd user's USER:PASSWORD.")
+]
 
 
-def store_credentials(store: str | None, *files: Path | None) -> "Credentials":
-    """From --store-ca, --store-certificate and --store-key."""
+def store_credentials(store: str | None, login: Path | None, *files: Path | None) -> "Credentials":
+    """From --store-login-file, --store-ca, --store-certificate and --store-key."""
     from aidc.credentials import Credentials
+    from aidc_controller.southbound.gnmi.settings import read_login
 
     if any(files) and not store:
         raise typer.BadParameter("--store-ca, --store-certificate and --store-key need --store")
-    return Credentials(None, *files)
+    if login and not store:
+        raise typer.BadParameter("--store-login-file needs --store")
+    if " " in (token := ":".join(read_login(login)) if login else ""):
+        raise AidcError(f"{login}: an etcd user and its password are written without spaces")
+    return Credentials(token or None, *files)
 
 
 @app.command()
@@ -73,8 +84,24 @@ def serve(
     store_ca: StoreCa = None,
     store_certificate: StoreCertificate = None,
     store_key: StoreKey = None,
+    store_login_file: StoreLoginFile = None,
+    sites: Annotated[
+        bool,
+        typer.Option("--sites", help="Plan and serve the API, and leave switches to --site."),
+    ] = False,
+    divide: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME=SWITCHES...",
+            help="With --sites: give switches to processes of their own.",
+        ),
+    ] = None,
+    site: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Drive this site's switches, for a planner on --store."),
+    ] = None,
     listen: Annotated[
-        str, typer.Option(metavar="ADDRESS", help="For gRPC: HOST:PORT or unix:PATH.")
+        str, typer.Option(metavar="ADDRESS", help="The gRPC address: HOST:PORT or unix:PATH.")
     ] = DEFAULT_SERVER,
     advertise: Annotated[
         str | None,
@@ -82,7 +109,9 @@ def serve(
     ] = None,
     openflow: Annotated[
         str | None,
-        typer.Option(metavar="ADDRESS", help="For switches. Default: unix:DIR/openflow.sock."),
+        typer.Option(
+            metavar="ADDRESS", help="Where switches connect. Default: unix:DIR/openflow.sock."
+        ),
     ] = None,
     http: Annotated[
         str | None,
@@ -92,17 +121,20 @@ def serve(
         ),
     ] = None,
     fabric: Annotated[
-        SwitchKind, typer.Option(help="model programs in-process switches instead of real ones.")
+        SwitchKind, typer.Option(help="Drive real switches, or with `model`, switches in memory.")
     ] = SwitchKind.OPENFLOW,
     observe_only: Annotated[
         bool, typer.Option("--observe-only", help="Plan and compare, but write to no switch.")
     ] = False,
     bgp_password_file: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Holds the BGP sessions' TCP-MD5 password.")
+        Path | None,
+        typer.Option(metavar="FILE", help="A file with the BGP sessions' TCP-MD5 password."),
     ] = None,
     bgp_source: Annotated[
         IPv4Address | None,
-        typer.Option(parser=IPv4Address, metavar="ADDRESS", help="Where BGP sessions come from."),
+        typer.Option(
+            parser=IPv4Address, metavar="ADDRESS", help="The local address of BGP sessions."
+        ),
     ] = None,
     bgp_restart_time: Annotated[
         float | None,
@@ -139,7 +171,9 @@ def serve(
     insecure: Annotated[
         bool, typer.Option("--insecure", help="Listen beyond loopback without TLS or users.")
     ] = False,
-    log_level: Annotated[LogLevel, typer.Option(help="The least that is logged.")] = LogLevel.INFO,
+    log_level: Annotated[
+        LogLevel, typer.Option(help="The lowest level that is logged.")
+    ] = LogLevel.INFO,
     log_format: Annotated[
         Format, typer.Option(help="json logs one object a line, on standard error.")
     ] = Format.TEXT,
@@ -149,6 +183,7 @@ def serve(
 
     Example: aidc serve --state /var/lib/aidc --openflow 127.0.0.1:6653
     """
+    _check_sites(context.params)
     if log_format is Format.JSON:
         # gRPC's core writes lines of its own, and reads this when it is imported.
         os.environ.setdefault("GRPC_VERBOSITY", "NONE")
@@ -161,25 +196,27 @@ def serve(
     from aidc_controller.optical.wavelengths import HOLD_SECONDS
     from aidc_controller.process import logs
     from aidc_controller.process.listening import place_of
+    from aidc_controller.sites.division import Division
     from aidc_controller.southbound.bgp.settings import BgpSettings
 
-    def announce(address: str, switches: str | None, site: str | None) -> None:
-        if site and not is_unix(site):
-            site = f"{'https' if settings.security.tls else 'http'}://{site}/"
+    def announce(address: str, switches: str | None, console: str | None) -> None:
+        if console and not is_unix(console):
+            console = f"{'https' if settings.security.tls else 'http'}://{console}/"
         if output is Format.JSON:
-            print_json({"server": address, "openflow": switches, "console": site})
+            print_json({"server": address, "openflow": switches, "console": console})
         else:
-            southbound = f"OpenFlow on {switches}" if switches else "model fabric"
-            print(f"serving gRPC on {address}, {southbound}")
-            if site:
-                print(f"the console is at {site}")
+            southbound = "model fabric" if fabric is SwitchKind.MODEL else "without OpenFlow"
+            southbound = f"OpenFlow on {switches}" if switches else southbound
+            print(f"serving gRPC on {address}, {'for site processes' if sites else southbound}")
+            if console:
+                print(f"the console is at {console}")
         sys.stdout.flush()
 
     if openflow and fabric is SwitchKind.MODEL:
         raise typer.BadParameter("the model fabric takes no --openflow")
     if gnmi and fabric is SwitchKind.MODEL:
         raise typer.BadParameter("the model fabric takes no --gnmi")
-    if store and not openflow and fabric is SwitchKind.OPENFLOW:
+    if store and not (openflow or sites or site) and fabric is SwitchKind.OPENFLOW:
         raise typer.BadParameter("a replica needs --openflow, as it has no state directory")
     if advertise:
         if not store:
@@ -198,7 +235,9 @@ def serve(
         accounting=accounting,
         store=store,
         advertise=advertise,
-        store_credentials=store_credentials(store, store_ca, store_certificate, store_key),
+        store_credentials=store_credentials(
+            store, store_login_file, store_ca, store_certificate, store_key
+        ),
         security=configured_security(context, insecure),
         optical_driver=optical_driver,
         wavelength_hold=HOLD_SECONDS if wavelength_hold is None else wavelength_hold,
@@ -218,8 +257,39 @@ def serve(
             gnmi_plaintext,
             gnmi_counter_age,
         ),
+        sites=Division.parse(divide or "") if sites else None,
+        site=site,
     )
     asyncio.run(daemon.serve(settings, announce))
+
+
+def _check_sites(given: Mapping[str, Any]) -> None:
+    """A flag that belongs to the other kind of process would do nothing."""
+
+    def refuse_any(names: Sequence[str], where: str) -> None:
+        for name in filter(given.get, names):
+            raise typer.BadParameter(f"--{name.replace('_', '-')} is for {where}")
+
+    is_site = given["site"] is not None
+    if (given["sites"] or is_site) and not given["store"]:
+        raise typer.BadParameter("the planner and its sites meet in etcd: add --store")
+    if not given["sites"]:
+        refuse_any(["divide"], "the planner, which has --sites")
+    if is_site:
+        try:
+            fields.name(given["site"])
+        except ValueError as error:
+            raise typer.BadParameter(f"--site: {error}") from None
+        refuse_any(["sites", "optical_driver", "wavelength_hold"], "the planner, not for --site")
+        if given["http"] not in (None, "none") or not given["accounting"]:
+            raise typer.BadParameter(
+                "--http and --no-accounting are for the planner, not for --site"
+            )
+    elif given["sites"]:
+        switches = ["openflow", "gnmi", "bgp_password_file", "bgp_source", "bgp_restart_time"]
+        refuse_any(switches, "each --site, as the planner has no switches")
+        if given["fabric"] == SwitchKind.MODEL:
+            raise typer.BadParameter("--fabric is for each --site, as the planner has no switches")
 
 
 def _http_addresses(given: str | None, listen: str) -> list[str]:

@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from aidc.units import DURATION, RATE, SIZE
-from aidc_cli.options import Format, JobFiles, Output, TopologyFile, quantity, read_topology
+from aidc_cli.options import (
+    Format,
+    JobFiles,
+    Output,
+    TopologyFile,
+    quantity,
+    read_topology,
+    with_notes,
+)
 from aidc_cli.output import check_targets, note, print_json, print_table, progress, write_file
 from aidc_sim.packet.settings import Change, Enforcement, NicTuning, Paths, Scheme, Settings
 
@@ -40,7 +48,7 @@ def simulate(
     topology_file: TopologyFile,
     job_files: JobFiles,
     flow_control: Annotated[
-        Scheme, typer.Option(help="planned is first-hop with the plan's rates and ceilings.")
+        Scheme, typer.Option(help="What slows senders. planned is first-hop with the plan's rates.")
     ] = Scheme.PLANNED,
     enforce: Annotated[
         Enforcement,
@@ -57,21 +65,31 @@ def simulate(
     change: Annotated[
         list[Change] | None,
         typer.Option(
-            parser=_change, metavar="TIME,PORT,RATE", help="Set a link's capacity, or say down."
+            parser=_change,
+            metavar="TIME,PORT,RATE",
+            help="Change a link's capacity at a time, or cut it with `down`.",
         ),
     ] = None,
     replan_after: Annotated[
-        float, _time("From a change until new paths and ceilings are in place.")
+        float, _time("The time from a change until new paths are in place.")
     ] = DURATION.format(Settings().replan_after),  # type: ignore[assignment]
-    duration: Annotated[float | None, _time("Stop here. Periodic jobs repeat until then.")] = None,
-    iterations: Annotated[int | None, typer.Option(help="Of each job. Default: 1.")] = None,
+    duration: Annotated[
+        float | None, _time("How long to simulate. Periodic jobs repeat until then.")
+    ] = None,
+    iterations: Annotated[
+        int | None, typer.Option(help="How often each job runs. Default: once.")
+    ] = None,
     scale: Annotated[
         float | None, typer.Option(help="Multiply bytes, starts and periods by this.")
     ] = None,
     mtu: Annotated[int, typer.Option(help="Payload bytes in a packet.")] = Settings().mtu,
     period: Annotated[float | None, _time("The control law's period. Default: 10us.")] = None,
-    sample_interval: Annotated[float | None, _time("Between samples in --plot and --csv.")] = None,
-    seed: Annotated[int, typer.Option(help="For ECMP, ECN and start jitter.")] = Settings().seed,
+    sample_interval: Annotated[
+        float | None, _time("The time between samples in --plot and --csv.")
+    ] = None,
+    seed: Annotated[
+        int, typer.Option(help="The random seed for ECMP, ECN and start times.")
+    ] = Settings().seed,
     plot: Annotated[Path | None, typer.Option(help="Plot queues and rates: PNG, SVG, PDF.")] = None,
     csv: Annotated[Path | None, typer.Option(help="Write queues and rates over time.")] = None,
     output: Output = Format.TEXT,
@@ -118,7 +136,7 @@ def _read_traffic(topology: "Topology", files: list[Path]) -> list["Traffic"]:
     from aidc_te.traffic import Workload
 
     traffic = []
-    for source in load_jobs(*files):
+    for source in map(with_notes, load_jobs(*files)):
         for remark in source.notes:
             note(f"{source.document.file}: {remark}")
         with source.document.located():

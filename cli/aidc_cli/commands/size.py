@@ -7,7 +7,7 @@ import typer
 from aidc.errors import AidcError, InputError, Problem
 from aidc.units import RATE
 from aidc_cli import conditions as flags
-from aidc_cli.options import Format, JobFile, Output, TopologyFile, read_topology
+from aidc_cli.options import Format, JobFile, Output, TopologyFile, read_topology, with_notes
 from aidc_cli.output import print_assumptions, print_json, print_table
 
 app = typer.Typer()
@@ -41,7 +41,7 @@ def size(
 
     if not 0 < efficiency <= 1:
         raise AidcError(f"--efficiency: must be above 0 and at most 1, like 0.95; got {efficiency}")
-    topology, source = read_topology(topology_file), open_job(job_file)
+    topology, source = read_topology(topology_file), with_notes(open_job(job_file))
     if not variants.long_links(topology):
         raise InputError(
             Problem("no long link is up, so there is none to size", file=str(topology_file))

@@ -25,7 +25,10 @@ app.add_typer(group, name="slurm")
 
 _DURATION = quantity(DURATION)
 Tenant = Annotated[
-    str, typer.Option(envvar="AIDC_TENANT", help="One per cluster. Jobs are named TENANT-JOBID.")
+    str,
+    typer.Option(
+        envvar="AIDC_TENANT", help="A name for this cluster. Jobs are named TENANT-JOBID."
+    ),
 ]
 Ttl = Annotated[
     float | None,
@@ -56,9 +59,14 @@ def prolog(
     Example: aidc slurm prolog --server 10.0.0.1:50051
     """
 
-    def register(client: "Client", allocation: "Allocation") -> str:
+    def register(client: "Client", allocation: "Allocation") -> tuple[str, str]:
+        from aidc.schedulers.slurm_cluster import Cluster
+
+        # Only slurmctld sets this, so a run by hand asks no cluster.
+        if "SLURM_SCRIPT_CONTEXT" in os.environ:
+            allocation = Cluster().completed(allocation, "SLURM_HET_JOB_ID" in os.environ)
         client.update_job(allocation.job(tenant, ttl), allow_missing=True)
-        return "registered"
+        return "registered", allocation.caveat
 
     _hook(register, server, tenant, timeout, output)
 
@@ -75,10 +83,10 @@ def epilog(
     Example: aidc slurm epilog --server 10.0.0.1:50051
     """
 
-    def release(client: "Client", allocation: "Allocation") -> str:
+    def release(client: "Client", allocation: "Allocation") -> tuple[str, str]:
         # On a requeue Slurm has already counted the next run, so only runs after that are safe.
         client.delete_job(allocation.name(tenant), attempt=allocation.restarts, allow_missing=True)
-        return "released"
+        return "released", ""
 
     _hook(release, server, tenant, timeout, output)
 
@@ -98,10 +106,10 @@ def sync(
 
     Example: aidc slurm sync --server 10.0.0.1:50051
     """
-    from aidc.schedulers.slurm import allocations
+    from aidc.schedulers.slurm_cluster import Cluster
     from aidc.status import Reason
 
-    ours = {each.name(tenant): each for each in allocations() if each.description is not None}
+    ours = {each.name(tenant): each for each in Cluster().allocations()}
     registered, refused = [], {}
     with connect(server) as client:
         synced = client.sync_jobs(ours, tenant=tenant, grace_seconds=grace, allow_empty=True)
@@ -111,6 +119,8 @@ def sync(
                 if (job := allocation.job(tenant, ttl)) != known.get(name):
                     client.update_job(job, allow_missing=True)
                     registered.append(name)
+                    if allocation.caveat:
+                        note(f"{name}: {allocation.caveat}")
             except AidcError as error:
                 if getattr(error, "reason", None) in (Reason.UNREACHABLE, Reason.TIMED_OUT):
                     raise
@@ -126,7 +136,7 @@ def sync(
 
 
 def _hook(
-    act: Callable[["Client", "Allocation"], str],
+    act: Callable[["Client", "Allocation"], tuple[str, str]],
     server: str,
     tenant: str,
     timeout: float,
@@ -148,7 +158,8 @@ def _hook(
             if allocation.description is None:
                 report.update(result="skipped", cause="its comment has no 'aidc:'")
                 return
-            report.update(result=act(connect(server), allocation), cause="")
+            result, caveat = act(connect(server), allocation)
+            report.update(result=result, cause=_one_line(AidcError(caveat)))
         except Exception as error:
             report["cause"] = _one_line(error)
 

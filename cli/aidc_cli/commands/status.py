@@ -14,7 +14,7 @@ from aidc_cli.options import DEFAULT_SERVER, Format, Output, Server
 from aidc_cli.output import print_json
 
 if TYPE_CHECKING:
-    from aidc.troubles import Status, Trouble
+    from aidc.troubles import SiteStatus, Status, Trouble
 
 app = typer.Typer()
 
@@ -62,6 +62,7 @@ def lines(status: "Status", show_all: bool = False) -> Iterator[str]:
         yield f"{installed} are installed; max load {status.max_load:.2f} (modelled)."
     else:
         yield f"{installed} are installed. There are no jobs: aidc job submit JOB"
+    yield from _site_lines(status.sites)
     if status.pins:
         yield f"BGP pins: {status.pins}."
     if show_all:
@@ -80,6 +81,15 @@ def lines(status: "Status", show_all: bool = False) -> Iterator[str]:
     if left := Counter(t.kind for t in status.troubles) - Counter(t.kind for t in shown):
         kinds = ", ".join(f"{n:,} {kind.replace('_', ' ')}" for kind, n in left.items())
         yield f"--all also lists: {kinds}"
+
+
+def _site_lines(sites: Sequence["SiteStatus"]) -> Iterator[str]:
+    def silence(age: float | None) -> str:
+        return "has not reported yet" if age is None else f"was last heard {age:,.0f} s ago"
+
+    if sites:
+        away = "".join(f"; {s.name} {silence(s.age_seconds)}" for s in sites if not s.in_touch)
+        yield f"{sum(site.in_touch for site in sites)} of {len(sites)} sites are in touch{away}."
 
 
 def _selection(troubles: Sequence["Trouble"]) -> Sequence["Trouble"]:

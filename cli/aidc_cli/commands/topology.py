@@ -53,7 +53,9 @@ def show(file: TopologyFile, explicit: Explicit = False, output: Output = Format
 @group.command()
 def generate(
     shape: Annotated[str, typer.Argument(metavar="SHAPE", help="draft, superpod, llama3 or hpn.")],
-    sites: Annotated[int, typer.Option(min=1, help="How many copies, joined in a full mesh.")] = 2,
+    sites: Annotated[
+        int, typer.Option(min=1, help="How many sites. They are joined in a full mesh.")
+    ] = 2,
     size: Annotated[
         int | None,
         typer.Option(
@@ -63,7 +65,10 @@ def generate(
         ),
     ] = None,
     length: Annotated[
-        float, typer.Option(parser=quantity(LENGTH), metavar="LENGTH", help="Of each long link.")
+        float,
+        typer.Option(
+            parser=quantity(LENGTH), metavar="LENGTH", help="The length of each long link."
+        ),
     ] = "100km",  # type: ignore[assignment]
     long_links: Annotated[
         int, typer.Option(min=1, help="400G links from each top switch to each other site.")

@@ -16,7 +16,7 @@ app = typer.Typer()
 @app.command()
 def trace(
     src: Annotated[str, typer.Argument(metavar="SRC", help="A NIC, its address, or a host.")],
-    dst: Annotated[str, typer.Argument(metavar="DST")],
+    dst: Annotated[str, typer.Argument(metavar="DST", help="The receiver, in the same way.")],
     last: Last = "60s",  # type: ignore[assignment]
     at: At = None,
     server: Server = DEFAULT_SERVER,

@@ -81,6 +81,10 @@ class Tls:
     """If set, every client must show a certificate that it signed."""
     switch_ca: File | None = None
     """If set, OpenFlow runs over TLS, and every switch must show a certificate that it signed."""
+    switch_names: bool | None = None
+    """Whether that certificate must name the switch or its dpid. Default: in a site process."""
+    site_ca: File | None = None
+    """A planner calls the site processes over TLS, and trusts the certificates that this signed."""
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any
 
 import grpc
 
-from aidc.credentials import load_tls
+from aidc.credentials import Credentials, load_tls
 from aidc_controller.access.settings import Tls
 
 
@@ -26,6 +26,13 @@ def grpc_credentials(tls: Tls) -> grpc.ServerCredentials:
         tls.client_ca.read_bytes() if tls.client_ca else None,
         require_client_auth=tls.client_ca is not None,
     )
+
+
+def site_credentials(tls: Tls) -> grpc.ChannelCredentials:
+    """For a planner, which shows the site processes its own certificate."""
+    Credentials(None, tls.site_ca, tls.certificate, tls.key).check_files()
+    files = tls.site_ca, tls.key, tls.certificate
+    return grpc.ssl_channel_credentials(*(file.read_bytes() if file else None for file in files))
 
 
 def grpc_peer_names(auth_context: Mapping[str, Any]) -> list[str]:

@@ -37,7 +37,7 @@ class Agents:
     def __init__(self, revisions: Revisions) -> None:
         self._revisions = revisions
         self._sessions: list[Session] = []
-        self._maker = _PolicyMaker()
+        self._maker = PolicyMaker()
         self._progress = Notifier()
 
     def latest(self) -> dict[str, Session]:
@@ -69,6 +69,11 @@ class Agents:
         session.counters = dict(sorted(counters.items())[:MAX_COUNTERS])
         self._progress.notify()
 
+    def offered(self, session: Session, serial: int, revision: int) -> None:
+        """Note the policy that a site process has been given for its agent."""
+        session.sent, session.checked = serial, revision
+        self._progress.notify()
+
     async def policies(self, session: Session) -> AsyncIterator[Policy]:
         """The switch's policy, now and whenever it changes. `session.sent` is its serial number."""
         last, revision = None, self._revisions.current
@@ -82,7 +87,7 @@ class Agents:
             revision = await self._revisions.after(revision)
 
 
-class _PolicyMaker:
+class PolicyMaker:
     """Prepares each topology and each job once, however many agents ask."""
 
     def __init__(self) -> None:

@@ -1,6 +1,8 @@
 """What the services share: the form of a handler, and the reading of common request fields."""
 
-from collections.abc import Awaitable, Callable, Coroutine
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import asynccontextmanager
 from functools import wraps
 from typing import Any, TypeVar
 
@@ -30,6 +32,22 @@ def unary(
             return await method(self, request)
 
     return handler
+
+
+@asynccontextmanager
+async def sending(
+    context: Any, send: Callable[[], Coroutine[Any, Any, None]]
+) -> AsyncIterator[None]:
+    """Let `send` write a stream's answers while the block reads its requests."""
+    # The headers go first. If a cancelled write had carried them, gRPC would send them again with
+    # the status, fail, and leave the caller waiting.
+    await context.send_initial_metadata(())
+    sender = asyncio.create_task(send())
+    try:
+        yield
+    finally:
+        sender.cancel()
+        await asyncio.gather(sender, return_exceptions=True)
 
 
 async def checked(message: Message, kind: type) -> bytes:

@@ -11,7 +11,7 @@ from aidc.status import ControllerError, Reason
 from aidc.v1 import host_pb2 as api
 from aidc.v1 import host_pb2_grpc
 from aidc_controller.access.tenancy import caller
-from aidc_controller.api.calls import unary
+from aidc_controller.api.calls import sending, unary
 from aidc_controller.hosts.assignments import NO_PATHS
 from aidc_controller.hosts.hosts import Hosts
 from aidc_controller.hosts.session import Session
@@ -40,18 +40,12 @@ class HostService:
         reports = aiter(reports)
         if (first := await anext(reports, None)) is None:
             return
-        if not (user := caller()).speaks_for(first.host):
-            message = f"{user.name} may not speak for host {first.host!r:.260}"
-            raise ControllerError(Reason.PERMISSION_DENIED, message)
+        check_host(first.host)
         with self._hosts.attached(first.host) as session:
             await self._hear(session, first)
-            sender = asyncio.create_task(self._send(session, context))
-            try:
+            async with sending(context, lambda: self._send(session, context)):
                 async for report in reports:
                     await self._hear(session, report)
-            finally:
-                sender.cancel()
-                await asyncio.gather(sender, return_exceptions=True)
 
     @unary
     async def ListHosts(self, request: api.ListHostsRequest) -> api.ListHostsResponse:
@@ -70,8 +64,7 @@ class HostService:
         return await asyncio.to_thread(_seen_pairs, job, await self._sightings.seen(request.job))
 
     async def _hear(self, session: Session, report: api.AttachHostRequest) -> None:
-        if (size := report.ByteSize()) > MAX_REPORT_BYTES:
-            raise InputError.at(cause=f"the report has {size:,} bytes, over {MAX_REPORT_BYTES:,}")
+        check_size(report)
         # Reports are read one at a time, so that other calls are answered in between.
         async with self._turn:
             self._hosts.hear(session, report)
@@ -81,6 +74,17 @@ class HostService:
         while await session.has_news.wait():
             session.has_news.clear()
             await context.write(api.AttachHostResponse(assignment=session.assignment or NO_PATHS))
+
+
+def check_host(host: str) -> None:
+    if not (user := caller()).speaks_for(host):
+        message = f"{user.name} may not speak for host {host!r:.260}"
+        raise ControllerError(Reason.PERMISSION_DENIED, message)
+
+
+def check_size(report: api.AttachHostRequest) -> None:
+    if (size := report.ByteSize()) > MAX_REPORT_BYTES:
+        raise InputError.at(cause=f"the report has {size:,} bytes, over {MAX_REPORT_BYTES:,}")
 
 
 def _seen_pairs(job: DecodedJob, seen: Set[Pair]) -> api.GetSeenPairsResponse:

@@ -23,9 +23,7 @@ from aidc_controller.operations.commands import Operator
 from aidc_controller.state.revision import Revisions
 from aidc_controller.telemetry import queries
 from aidc_controller.telemetry.telemetry import Telemetry
-from aidc_flowctl.accounting.delay import Journey
 from aidc_flowctl.accounting.marking import INTERVAL_SECONDS
-from aidc_flowctl.accounting.stamps import MAX_STAMPS, Stamp
 
 DEFAULT_LIMIT = 10_000
 DEFAULT_CAPACITY = 400e9
@@ -90,7 +88,7 @@ class TelemetryService:
         second = queries.switch_named(topology, "to_node", request.to_node)
         if first == second:
             raise InputError.at("to_node", cause=f"both ends are at {first}: name two switches")
-        journeys = self._journeys(topology, *await self._span(request.window))
+        journeys = self._telemetry.journeys(topology, *await self._span(request.window))
         delay = await asyncio.to_thread(queries.delay, topology, journeys, first, second)
         return to_message(delay, api.GetDelayResponse)
 
@@ -102,7 +100,8 @@ class TelemetryService:
         if pair[0] == pair[1]:
             raise InputError.at("dst", cause="a packet goes from one NIC to another")
         span = await self._span(request.window)
-        entries, journeys = self._telemetry.history.between(*span), self._journeys(topology, *span)
+        entries = self._telemetry.history.between(*span)
+        journeys = self._telemetry.journeys(topology, *span)
         revision = None if request.window.HasField("end_time") else self._revisions.current
 
         def answer() -> Trace:
@@ -164,27 +163,7 @@ class TelemetryService:
 
     @unary
     async def ReportStamps(self, request: api.ReportStampsRequest) -> api.ReportStampsResponse:
-        collector, now = self._telemetry.collector, time.time()
-        if not (topology := collector.topology) or not collector.delays:
-            return api.ReportStampsResponse()
-        ports = {
-            topology.port_number[port]: port
-            for port in topology.ports.get(request.switch, ())
-            if port in topology.port_number
-        }
-        if not ports:
-            raise InputError.at("switch", cause=f"there is no switch {request.switch!r:.260}")
-        if len(request.stamps) > MAX_STAMPS or not math.isfinite(request.time):
-            raise InputError.at(cause=f"a report has a time, and at most {MAX_STAMPS:,} stamps")
-        for each in request.stamps:
-            if each.port in ports and len(each.addresses) == 8 and each.time_ns > 0:
-                stamp = Stamp(each.addresses, each.digest, each.port, each.leaving, each.time_ns)
-                collector.delays.hear(ports[each.port], stamp, now)
-        for number in ports.keys() & request.queue_drops.keys():
-            # A clock that is far ahead must not make all later reports look stale.
-            collector.causes.count(
-                ports[number], request.queue_drops[number], min(request.time, now)
-            )
+        self._telemetry.hear_stamps(request)
         return api.ReportStampsResponse()
 
     def _status(self) -> api.Accounting:
@@ -205,11 +184,6 @@ class TelemetryService:
                 async with asyncio.timeout(MAX_WAIT_SECONDS):
                     await self._telemetry.catch_up()
         return start, math.inf
-
-    def _journeys(self, topology: Topology, start: float, end: float) -> list[Journey]:
-        delays = self._telemetry.collector.delays
-        journeys = (j for j in (delays.journeys if delays else ()) if start <= j.heard_at <= end)
-        return [j for j in journeys if all(port in topology.link for port, _ in j.times)]
 
 
 def _limit(given: int) -> int:

@@ -1,14 +1,20 @@
 """From a plan to every switch's Intent: in full, or only where an edit may have changed it."""
 
+from bisect import insort
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
+import numpy as np
+
 from aidc.abilities import Abilities, Matching
+from aidc.fields import Port
 from aidc.plan import Plan, PlannedFlow
 from aidc.topology import Topology, node_of
 from aidc_controller.forwarding.compiler import Compiler
-from aidc_controller.forwarding.intent import Intent, IntentChange, Watch
+from aidc_controller.forwarding.intent import Intent, IntentChange, Pin, Watch
+from aidc_te.flows import Ints
 from aidc_te.pins import pins_at
 from aidc_te.routing import Routes
 
@@ -20,8 +26,8 @@ def compile_intents(
     topology: Topology, plan: Plan, abilities: Mapping[str, Abilities] | None = None
 ) -> Intents:
     """What each switch should do so that packets follow the plan."""
-    routes = Routes(topology)
     compiler = Compiler(topology, abilities=abilities)
+    routes = compiler.declared_routes
     return recompiled({}, compiler, routes, plan.flows, Stale.everywhere(routes))
 
 
@@ -37,16 +43,22 @@ class Stale(NamedTuple):
         return cls(switches, switches)
 
     @classmethod
-    def between(cls, before: Routes, after: Routes, flows: Iterable[PlannedFlow]) -> "Stale":
-        """What is stale because links went down or came up, even if no flow moves."""
+    def between(
+        cls, before: Routes, after: Routes, towards: Callable[[Ints], Iterable[PlannedFlow]]
+    ) -> "Stale":
+        """What is stale because links went down or came up, even if no flow moves.
+
+        `towards` gives at least the flows to some NIC indices.
+        """
         if before is after:
             return cls(set(), set())
-        rewired, towards = after.changes_since(before)
-        pins = set(rewired)
-        for flow in flows:
-            if unsure := towards.get(node_of(flow.path[-1])):
-                pins |= unsure.intersection(map(node_of, flow.steered_ports))
-        return cls(rewired.union(*towards.values()), pins)
+        graph, (rewired, unsure, group) = after.graph, after.changes_by_class(before)
+        pins = {graph.nodes[switch].name for switch in rewired.tolist()}
+        routes = pins | {graph.nodes[switch].name for switch in np.flatnonzero(unsure.any(axis=1))}
+        for flow in towards(np.flatnonzero(np.asarray(unsure.any(axis=0))[group])):
+            its = unsure[:, group[graph.topology.nic_index[flow.dst]]]
+            pins.update(s for s in map(node_of, flow.steered_ports) if its[graph.number[s]])
+        return cls(routes, pins)
 
 
 def recompiled(
@@ -58,6 +70,8 @@ def recompiled(
     for name in stale.routes:
         new[name] = new[name]._replace(routes=compiler.default_routes(routes, name))
 
+    if not stale.pins:
+        return new
     avoids = {port for name in stale.pins for port in topology.ports[name]}.isdisjoint
     flows = [f for f in flows if not avoids(f.steered_ports)]
     planned = pins_at(stale.pins, routes, flows, compiler.abilities)
@@ -66,6 +80,35 @@ def recompiled(
         pins = compiler.pins(routes, name, planned.get(name, ()))
         room = max(topology.node[name].rule_budget - len(pins), 0)
         new[name] = new[name]._replace(pins=pins, watches=tuple(watches[name])[:room])
+    return new
+
+
+def repinned(
+    old: Intents,
+    compiler: Compiler,
+    routes: Routes,
+    pairs: Collection[tuple[Port, Port]],
+    flows: Sequence[PlannedFlow],
+    switches: Collection[str],
+) -> dict[str, Intent]:
+    """Intents with new pins for some NIC pairs alone, whose `flows` these are.
+
+    A switch is left out if its pins depend on each other, because it is short of rules.
+    """
+    address, new = compiler.topology.address, {}
+    replaced = {(address[src], address[dst]) for src, dst in pairs}
+    planned = pins_at(switches, routes, flows, compiler.abilities)
+    watches = _watches(compiler, flows, switches)
+    for name in switches:
+        intent, added = old[name], compiler.pins(routes, name, planned.get(name, ()))
+        pins = [pin for pin in intent.pins if pin[:2] not in replaced]
+        is_merged = not all(map(attrgetter("src"), (*pins, *added)))
+        is_full = len(pins) + len(added) > intent.switch.node.rule_budget
+        had_no_room = len(intent.pins) >= intent.switch.node.rule_budget
+        if not (is_merged or is_full or had_no_room or intent.watches or watches[name]):
+            for pin in added:
+                insort(pins, pin, key=Pin.order)
+            new[name] = intent._replace(pins=tuple(pins))
     return new
 
 

@@ -5,12 +5,14 @@ turns that into ports and prefixes, and chooses what a switch does when a next h
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
+from itertools import compress, filterfalse
 
 import numpy as np
 
 from aidc.abilities import Abilities
+from aidc.addressing import assign_port_numbers
 from aidc.anchors import Anchors
 from aidc.fields import Port
 from aidc.topology import Role, Topology, node_of
@@ -26,6 +28,7 @@ from aidc_controller.forwarding.intent import (
     Switch,
 )
 from aidc_controller.forwarding.prefixes import address_number, blocks, prefixes
+from aidc_controller.forwarding.ranges import Ranges, Run
 from aidc_controller.forwarding.underlay import underlays
 from aidc_te import pins as planned
 from aidc_te.detours import NO_EXIT, Detours
@@ -38,7 +41,6 @@ DETOUR_DSCPS = (7, 9, 11, 13, 15, 17, 19)
 they fall below RoCE's priority 3. Those under 7 will not do: SONiC's usual map puts 3 and 4 in
 lossless classes."""
 
-_Arcs = tuple[int, ...]
 _TOP = Role.OTN.tier
 
 
@@ -63,17 +65,20 @@ class Compiler:
         hops = zip(topology.nics, first_hops, strict=True)
         self.fences = Fences(isolated, address, {nic for nic, hop in hops if hop in unable})
         self._blocks = blocks([address[nic] for nic in topology.nics], first_hops)
-        self._block_nics = np.array([block.nic for block in self._blocks], np.int64)
-        starts, ends = [b.start for b in self._blocks[1:]], [b.end for b in self._blocks[:-1]]
-        self._gap_follows = np.not_equal(starts, ends)
         self._own_prefixes = defaultdict[str, list[str]](list)
         for block in self._blocks:
             self._own_prefixes[first_hops[block.nic]] += prefixes(block.start, block.end)
+        self._nic_routes: dict[str, tuple[Ints, list[Route]]] = {}
+        self._remote: dict[str, tuple[list[int], dict[Run, Route]]] = {}
+        """By switch, its arcs and its last routes without detours. A failure changes few."""
+        self._last_resorts: dict[object, tuple[list[Run], Ints]] = {}
+        """What `_split_by_detour` gave for each set of twins, under the `_live` routes."""
+        self._live: tuple[Routes, Ranges] | None = None
 
     def fixed_part(self, switch: str) -> Intent:
         """The part of a switch's Intent that no job, drain or failure changes."""
         topology, can = self.topology, self.abilities[switch]
-        ports = {port: _interface(topology, port) for port in topology.ports[switch]}
+        ports = dict(zip(topology.ports[switch], self._interfaces(switch), strict=True))
         intent = Intent(Switch(topology.node[switch], ports, tuple(self._own_prefixes[switch])))
         if can.fences:
             nics = ((port, each.peer) for port, each in ports.items() if each.faces_nic)
@@ -89,17 +94,55 @@ class Compiler:
         if not self.abilities[switch].routes:
             return ()
         graph, here = routes.graph, routes.graph.number[switch]
-        arcs, taken = routes.choices(here, self._block_nics)
-        at_risk = np.full(len(self._blocks), NO_EXIT)
-        for first, last, hops in self._runs(arcs, taken) if self.abilities[switch].failover else ():
-            if self._detours.fail_together(hops):
-                at_risk[first : last + 1] = hops[0]
-        exits = self._exits(here, at_risk, self._block_nics, graph)
-        remote = (
-            Route(self._prefixes(first, last), self._ports(hops), self._detour(*exits[:, first]))
-            for first, last, hops in self._runs(arcs, taken, exits)
+        if not self._live or self._live[0] is not routes:
+            detours = [self._detours.destinations] if self._any_fails_over else []
+            twin_of, self._last_resorts = routes.twins.__getitem__, {}
+            self._live = routes, Ranges(graph, self._blocks, twin_of, routes.destinations, *detours)
+        ranges, local = self._live[1], self._to_nics(switch, graph)
+        arcs, runs = (
+            ranges.arcs(here).tolist(),
+            ranges.runs(here, routes.choices, routes.stub_choices),
         )
-        return *self._to_nics(switch, graph), *remote
+        arcs_then, known = self._remote.pop(switch, (None, {}))
+        known = known if arcs_then == arcs else {}
+        ports = {}
+        for taken in {run.taken for run in filterfalse(known.__contains__, runs)}:
+            hops = list(compress(arcs, taken))
+            if self.abilities[switch].failover and self._detours.fail_together(hops):
+                return *local, *self._with_detours(routes, here, ranges, runs)
+            ports[taken] = self._ports(hops)
+        remote = {r: known.get(r) or Route(ranges.prefixes(r), ports[r.taken]) for r in runs}
+        self._remote[switch] = arcs, remote
+        return *local, *remote.values()
+
+    def _with_detours(
+        self, routes: Routes, here: int, ranges: Ranges, runs: Sequence[Run]
+    ) -> Iterator[Route]:
+        """For a switch where one failure can take all next hops of some of the runs."""
+        arcs, is_live = ranges.arcs(here), routes.graph.live[self._detour_ranges[0].arcs(here)]
+        twins = routes.twins[here], self._detours.twins[here], is_live.tobytes()
+        if twins not in self._last_resorts:
+            self._last_resorts[twins] = self._split_by_detour(routes, here, ranges, runs)
+        runs, (place, view) = self._last_resorts[twins]
+        last = self._detours_of(np.array([np.append(arcs, NO_EXIT)[place], view]))
+        trunks = self._ports(arcs.tolist())
+        ports = (tuple(compress(trunks, run.taken)) for run in runs)
+        return map(Route, map(ranges.prefixes, runs), ports, last)
+
+    def _split_by_detour(
+        self, routes: Routes, here: int, ranges: Ranges, runs: Sequence[Run]
+    ) -> tuple[list[Run], Ints]:
+        """Runs with one detour each, and their `_exits` with places among the switch's arcs."""
+        arcs, pieces = ranges.arcs(here), ranges.pieces(here)
+        hops = [arcs[np.frombuffer(run.taken, bool)].tolist() for run in runs]
+        at_risk = np.array([h[0] if self._detours.fail_together(h) else NO_EXIT for h in hops])
+        # A piece with no route belongs to no run. Its exit is never used.
+        run = np.searchsorted([run.first for run in runs], pieces, "right") - 1
+        exits = self._exits(here, at_risk[run], ranges.nics[pieces], routes.graph)
+        split = ranges.joined(pieces, routes.choices(here, ranges.nics[pieces])[1], exits)
+        exits = exits[:, np.searchsorted(pieces, [run.first for run in split])]
+        exits[0] = np.where(exits[0] == NO_EXIT, NO_EXIT, np.searchsorted(arcs, exits[0]))
+        return split, exits
 
     def pins(self, routes: Routes, switch: str, pins: Sequence[planned.Pin]) -> tuple[Pin, ...]:
         """The plan's pins, each with a way on for when its port is down."""
@@ -111,7 +154,6 @@ class Compiler:
             src = address[pin.src] if pin.src else None
             return Pin(src, address[pin.dst], pin.source_port, pin.out, alternates, last)
 
-        # A fixed order makes equal plans give equal Intents.
         pins = sorted(pins, key=lambda pin: (pin.dst, pin.src or "", pin.source_port or 0))
         if self.topology.has_own_addresses and not self.abilities[switch].routes:
             # An address that aidc has assigned may be someone else's in the operator's network.
@@ -128,43 +170,65 @@ class Compiler:
         arcs, taken, columns = routes.distinct_choices(here, nics)
         usable = taken[:, columns] & ~self._lead_back(here, arcs, pins)
         # Many pins have the same port and the same default next hops, and so the same alternates.
-        kinds = list(zip(outs.tolist(), (column.tobytes() for column in usable.T), strict=True))
-        alternates, arc_at_risk = {}, {}
+        equivalent = self._equivalents(outs, arcs, usable)
+        kinds = list(zip(outs.tolist(), map(bytes, equivalent), strict=True))
+        alternates, arc_at_risk, all_arcs = {}, {}, arcs.tolist()
         for out, pattern in set(kinds):
-            hops = self._equivalents(out, arcs, np.frombuffer(pattern, bool))
-            alternates[out, pattern] = self._ports(tuple(hop for hop in hops if hop != out))
+            hops = list(compress(all_arcs, pattern))
             arc_at_risk[out, pattern] = out if self._detours.fail_together(hops) else NO_EXIT
+            alternates[out, pattern] = self._ports([hop for hop in hops if hop != out])
         exits = self._exits(here, np.array([arc_at_risk[kind] for kind in kinds]), nics, graph)
-        rows = sorted(zip(kinds, *exits.tolist(), range(len(pins)), strict=True))
-        return tuple(
-            completed(pins[index], alternates[kind], self._detour(arc, view))
-            for kind, arc, view, index in rows
-        )
+        made = map(completed, pins, map(alternates.__getitem__, kinds), self._detours_of(exits))
+        return tuple(sorted(made, key=Pin.order))
 
     @cached_property
     def _anchors(self) -> Anchors:
         return Anchors(self.topology)
 
     @cached_property
+    def declared_routes(self) -> Routes:
+        return Routes(self.topology)
+
+    @cached_property
     def _graph(self) -> Graph:
-        return Graph(self.topology)
+        return self.declared_routes.graph
+
+    @cached_property
+    def steers_everywhere(self) -> bool:
+        return all(can == Abilities() for can in set(self.abilities.values()))
+
+    @cached_property
+    def _any_fails_over(self) -> bool:
+        return any(can.failover for can in self.abilities.values())
 
     @cached_property
     def _detours(self) -> Detours:
-        return Detours(self._graph)
+        return Detours(self.declared_routes)
 
     @cached_property
-    def _declared_routes(self) -> Routes:
-        return Routes(self._graph)
+    def _detour_ranges(self) -> list[Ranges]:
+        """For each view."""
+        twin_of, classes = self._detours.twins.__getitem__, self._detours.destinations
+        return [Ranges(self._graph, self._blocks, twin_of, classes) for _ in self._detours.views]
 
-    def _ports(self, arcs: _Arcs) -> tuple[Port, ...]:
+    def _interfaces(self, switch: str) -> Iterator[Interface]:
+        graph, here = self._graph, self._graph.number[switch]
+        arcs = graph.arcs_of(np.array([here]))
+        stages = np.array([install_stage(int(graph.tier[here]), climb) for climb in (-1, 0, 1)])
+        numbers = assign_port_numbers(self.topology.ports[switch]).values()
+        climb, faces_nic = graph.climb[arcs], ~graph.inner[arcs]
+        columns = graph.port_array[arcs ^ 1], climb, faces_nic, graph.live[arcs], stages[climb + 1]
+        return map(Interface, numbers, *(column.tolist() for column in columns))
+
+    def _ports(self, arcs: Iterable[int]) -> tuple[Port, ...]:
         return tuple(map(self._graph.ports.__getitem__, arcs))
 
-    def _prefixes(self, first_block: int, last_block: int) -> tuple[str, ...]:
-        return prefixes(self._blocks[first_block].start, self._blocks[last_block].end)
-
-    def _detour(self, arc: int, view: int) -> Detour | None:
-        return None if arc == NO_EXIT else Detour(self._graph.ports[arc], DETOUR_DSCPS[view])
+    def _detours_of(self, exits: Ints) -> list[Detour | None]:
+        ports = self._graph.ports
+        return [
+            None if arc == NO_EXIT else Detour(ports[arc], DETOUR_DSCPS[view])
+            for arc, view in zip(*exits.tolist(), strict=True)
+        ]
 
     def _exits(self, switch: int, at_risk: Ints, nics: Ints, graph: Graph) -> Ints:
         """For each NIC whose arc is at risk: the arc (row 0) and view (row 1) of its detour."""
@@ -183,58 +247,49 @@ class Compiler:
         """
         index = self.topology.nic_index
         sources = np.array([index[pin.src] if pin.src else -1 for pin in pins])
-        declared, taken, columns = self._declared_routes.distinct_choices(switch, sources)
+        declared, taken, columns = self.declared_routes.distinct_choices(switch, sources)
         goes_down = self._graph.climb[arcs, None] < 0
         back: Bools = taken[np.searchsorted(declared, arcs)][:, columns] & goes_down
         return back & (sources >= 0)
 
-    def _equivalents(self, out: int, arcs: Ints, is_default: Bools) -> _Arcs:
-        """The arcs that may do a pinned arc's work: parallel ones, and next hops up or down.
+    def _equivalents(self, outs: Ints, arcs: Ints, is_default: Bools) -> Bools:
+        """For each pin (rows), the arcs that may stand in: parallel ones, and next hops up or down.
 
         Across a tier, a default route could lead back to the planned path before the failure.
         """
-        graph = self._graph
-        is_alike = is_default & (graph.climb[arcs] == graph.climb[out]) & (graph.climb[out] != 0)
-        return tuple(arcs[is_alike | (graph.head[arcs] == graph.head[out])].tolist())
+        climb, head, out = self._graph.climb, self._graph.head, outs[:, None]
+        is_alike = is_default.T & (climb[arcs] == climb[out]) & (climb[out] != 0)
+        return np.ascontiguousarray(is_alike | (head[arcs] == head[out]))
 
     def _detour_routes(self, switch: str) -> tuple[DetourRoute, ...]:
         """A route that all the views share is given once, for every mark."""
-        here, views = self._graph.number[switch], self._detours.views
-        runs = [set(self._runs(*self._detours.choices(v, here, self._block_nics))) for v in views]
+        here, detours, ranges = self._graph.number[switch], self._detours, self._detour_ranges
+        runs = [
+            set(own.runs(here, partial(detours.choices, view), partial(detours.stub_choices, view)))
+            for view, own in enumerate(ranges)
+        ]
         shared = set.intersection(*runs)
-        by_mark = {DETOUR_DSCPS[view]: runs[view] - shared for view in views} | {None: shared}
+        by_mark = {DETOUR_DSCPS[view]: own - shared for view, own in enumerate(runs)}
+        trunks = self._ports(ranges[0].arcs(here).tolist())
         remote = (
-            DetourRoute(dscp, self._prefixes(first, last), self._ports(hops))
-            for dscp, own in by_mark.items()
-            for first, last, hops in sorted(own)
+            DetourRoute(dscp, ranges[0].prefixes(run), tuple(compress(trunks, run.taken)))
+            for dscp, own in (by_mark | {None: shared}).items()
+            for run in sorted(own)
         )
         local = self._to_nics(switch, self._graph)
         return *remote, *(DetourRoute(None, route.prefixes, route.ports) for route in local)
 
-    def _to_nics(self, switch: str, graph: Graph) -> Iterator[Route]:
-        topology, arc = self.topology, self._graph.arc
-        for port in topology.ports[switch] if self._own_prefixes[switch] else ():
-            if (address := topology.address.get(topology.peer(port))) and graph.live[arc[port]]:
-                yield Route((f"{address}/32",), (port,))
-
-    def _runs(self, arcs: Ints, taken: Bools, *more: Ints) -> Iterator[tuple[int, int, _Arcs]]:
-        """Join adjacent blocks that take the same arcs, and are equal in the rows of `more`.
-
-        Each run is given as its first block, its last block and its arcs.
-        """
-        if not self._blocks:
-            return
-        is_last = self._gap_follows.copy()
-        for rows in (taken, *more):
-            is_last |= (rows[:, 1:] != rows[:, :-1]).any(axis=0)
-        lasts = np.flatnonzero(np.append(is_last, True))
-        runs, chosen = np.nonzero(taken[:, lasts].T)
-        hops, ends = arcs[chosen].tolist(), np.bincount(runs, minlength=len(lasts)).cumsum()
-        first = start = 0
-        for last, end in zip(lasts.tolist(), ends.tolist(), strict=True):
-            if start < end:
-                yield first, last, tuple(hops[start:end])
-            first, start = last + 1, end
+    def _to_nics(self, switch: str, graph: Graph) -> list[Route]:
+        if not self._own_prefixes[switch]:
+            return []
+        if switch not in self._nic_routes:
+            ports, address = graph.ports, self.topology.address
+            arcs = graph.arcs_of(np.array([graph.number[switch]]))
+            arcs = arcs[~graph.inner[arcs]]
+            own = [Route((f"{address[ports[a ^ 1]]}/32",), (ports[a],)) for a in arcs.tolist()]
+            self._nic_routes[switch] = arcs, own
+        arcs, routes = self._nic_routes[switch]
+        return list(compress(routes, graph.live[arcs].tolist()))
 
 
 def install_stage(tier: int, climb: int) -> int:
@@ -244,12 +299,3 @@ def install_stage(tier: int, climb: int) -> int:
     upwards. Then come those across, and last those that lead up, from the top tier downwards.
     """
     return tier if climb < 0 else _TOP + 1 if climb == 0 else 2 * (_TOP + 1) - tier
-
-
-def _interface(topology: Topology, port: Port) -> Interface:
-    link = topology.link[port]
-    peer = link.other_end(port)
-    here, there = topology.node[node_of(port)].role.tier, topology.node[node_of(peer)].role.tier
-    climb = (there > here) - (there < here)
-    number, faces_nic = topology.port_number[port], peer in topology.address
-    return Interface(number, peer, climb, faces_nic, link.up, install_stage(here, climb))

@@ -5,10 +5,11 @@ A backend turns an Intent into the entries that its kind of device holds.
 """
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from aidc.fields import Port
 from aidc.topology import Node
+from aidc_controller.splice import Splice
 
 
 class Interface(NamedTuple):
@@ -86,6 +87,10 @@ class Pin(NamedTuple):
         """0 for a destination, 1 for a NIC pair, and 2 for one queue pair."""
         return (self.src is not None) + (self.source_port is not None)
 
+    def order(self) -> tuple[str, str, int]:
+        """A fixed order makes equal plans give equal Intents."""
+        return self.dst, self.src or "", self.source_port or 0
+
 
 class DetourRoute(NamedTuple):
     """A route for the packets that some switch has marked for a detour."""
@@ -139,18 +144,23 @@ class Intent(NamedTuple):
 class IntentChange(NamedTuple):
     """The parts of an Intent that a job or a link has changed. None stands for an unchanged one."""
 
-    routes: tuple[Route, ...] | None = None
-    pins: tuple[Pin, ...] | None = None
+    routes: tuple[Route, ...] | Splice[Route] | None = None
+    pins: tuple[Pin, ...] | Splice[Pin] | None = None
     watches: tuple[Watch, ...] | None = None
     lossy_ports: tuple[Port, ...] | None = None
 
     @classmethod
     def between(cls, old: Intent, new: Intent) -> "IntentChange":
         return cls(
-            None if new.routes == old.routes else new.routes,
-            None if new.pins == old.pins else new.pins,
+            None if new.routes == old.routes else Splice.between(old.routes, new.routes),
+            None if new.pins == old.pins else Splice.between(old.pins, new.pins),
             None if new.watches == old.watches else new.watches,
         )
 
     def applied_to(self, intent: Intent) -> Intent:
-        return intent._replace(**{k: v for k, v in self._asdict().items() if v is not None})
+        parts: dict[str, Any] = {
+            name: part.applied_to(getattr(intent, name)) if isinstance(part, Splice) else part
+            for name, part in zip(self._fields, self, strict=True)
+            if part is not None
+        }
+        return intent._replace(**parts)

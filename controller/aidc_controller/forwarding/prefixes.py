@@ -42,9 +42,14 @@ def prefixes(start: int, end: int) -> tuple[str, ...]:
     found = []
     while start < end:
         size = min(start & -start or 2**32, 1 << (end - start).bit_length() - 1)
-        found.append(f"{inet_ntoa(start.to_bytes(4))}/{33 - size.bit_length()}")
+        found.append(_prefix(start, size))
         start += size
     return tuple(found)
+
+
+@lru_cache(maxsize=2**17)
+def _prefix(start: int, size: int) -> str:
+    return f"{inet_ntoa(start.to_bytes(4))}/{33 - size.bit_length()}"
 
 
 def address_number(address: str) -> int:

@@ -46,6 +46,11 @@ class Hosts:
         self._has_work = asyncio.Event()
         revisions.subscribe(lambda _: self._has_work.set())
 
+    @property
+    def assigned(self) -> Mapping[str, api.Assignment] | None:
+        """The paths of each host that has any. None unless they are of the current revision."""
+        return self._assigned if self._followed is self._revisions.current else None
+
     @contextmanager
     def attached(self, host: str) -> Iterator[Session]:
         session = self.sessions[host] = Session(host)

@@ -45,12 +45,15 @@ def view(
     `by_hosts` is the state and the reason, if hosts that steer by source port hold the job up.
     """
     late = sorted(s for s in record.switches.intersection(behind) if behind[s] <= record.revision)
-    faulty = next((s for s in map(status, late) if s.state is SwitchState.DEGRADED), None)
+    statuses = list(map(status, late))
+    faulty = next((s for s in statuses if s.state is SwitchState.DEGRADED), None)
     if record.fault:
         state, reason = JobState.DEGRADED, record.fault
     elif faulty:
         state, reason = JobState.DEGRADED, f"{faulty.name}: {faulty.reason}"
-    elif absent := [s for s in late if status(s).state is SwitchState.DISCONNECTED]:
+    elif away := next((s for s in statuses if s.out_of_touch), None):
+        state, reason = JobState.ACCEPTED, f"waiting for {away.name}: {away.reason}"
+    elif absent := [s.name for s in statuses if s.state is SwitchState.DISCONNECTED]:
         others = f" and {len(absent) - 1} more" if absent[1:] else ""
         state, reason = JobState.ACCEPTED, f"waiting for {absent[0]}{others} to connect"
     elif late:

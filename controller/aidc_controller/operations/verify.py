@@ -1,7 +1,7 @@
 """Comparing what the switches really hold with what they should: on request, and all the time."""
 
 import asyncio
-from typing import NoReturn
+from typing import NoReturn, Protocol
 
 from aidc.operations import SwitchDifference, Verification
 from aidc.status import PinCounts
@@ -21,10 +21,21 @@ EXAMPLES = 5
 _READERS = 32
 
 
+class Verifying(Protocol):
+    async def verify(self, *, repair: bool) -> Verification: ...
+
+
 class Verifier:
     """Reads switches afresh, and has the reconciler repair those that someone has altered."""
 
-    def __init__(self, reconciler: Reconciler, confirmer: Confirmer, events: EventLog) -> None:
+    def __init__(
+        self,
+        reconciler: Reconciler,
+        confirmer: Confirmer,
+        events: EventLog,
+        round_seconds: float | None = None,
+    ) -> None:
+        self._round_seconds = round_seconds
         self._reconciler, self._confirmer, self._events = reconciler, confirmer, events
         self._readers = asyncio.Semaphore(_READERS)
 
@@ -40,8 +51,9 @@ class Verifier:
         while True:
             await asyncio.sleep(PAUSE_SECONDS)
             switches = self._reconciler.statuses()
+            seconds = self._round_seconds or ROUND_SECONDS
             for switch in switches:
-                await asyncio.sleep(max(ROUND_SECONDS / len(switches), PAUSE_SECONDS))
+                await asyncio.sleep(max(seconds / len(switches), PAUSE_SECONDS))
                 await self._check(switch.name, repair=True)
 
     async def _check(self, switch: str, repair: bool) -> SwitchDifference | None:

@@ -2,12 +2,14 @@
 
 import secrets
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from aidc.errors import AidcError
 from aidc.fields import Address, Port
 from aidc.operations import Operations
 from aidc_controller.forwarding.intent import Intent, IntentChange
+from aidc_controller.splice import Splice
 from aidc_controller.state.stored import JobRecord, State
 
 Seen = tuple[Address, Address, int]
@@ -40,6 +42,17 @@ class Edit:
     """A flapping port has come up, so no flow should move onto it."""
 
 
+class JobChange(NamedTuple):
+    record: JobRecord
+    pages: Splice[bytes] | None = None
+    """How its pages differ from those in force, where the record leaves them out."""
+
+    def applied_to(self, old: JobRecord | None) -> JobRecord:
+        if not self.pages:
+            return self.record
+        return replace(self.record, pages=self.pages.applied_to(old.pages if old else ()))
+
+
 @dataclass(frozen=True)
 class Outcome:
     """The next revision, as its difference from the one before."""
@@ -48,7 +61,7 @@ class Outcome:
     overview: bytes
     down_ports: frozenset[Port]
     operations: Operations
-    jobs: Mapping[str, JobRecord | None]
+    jobs: Mapping[str, JobChange | None]
     intents: Mapping[str, Intent] | None
     """Every switch's Intent, if the topology is new or the state has just been loaded."""
     changes: Mapping[str, IntentChange]
@@ -65,4 +78,7 @@ class Outcome:
             state.jobs,
             self.operations,
             notification_key=state.notification_key or secrets.token_bytes(32),
-        ).with_jobs(self.jobs)
+        ).with_jobs(self.records_after(state))
+
+    def records_after(self, state: State) -> dict[str, JobRecord | None]:
+        return {n: job and job.applied_to(state.jobs.get(n)) for n, job in self.jobs.items()}

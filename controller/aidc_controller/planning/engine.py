@@ -14,7 +14,7 @@ from aidc.plan import Plan
 from aidc.v1 import plan_pb2
 from aidc_controller.planning import watchdog
 from aidc_controller.planning.comparing import admit, is_better, moved_flows, relieves, with_moves
-from aidc_controller.planning.edits import Edit, NotLoadedError, Outcome
+from aidc_controller.planning.edits import Edit, JobChange, NotLoadedError, Outcome
 from aidc_controller.planning.fabric import DEFAULT_SETTINGS, LiveFabric, SwitchSettings
 from aidc_controller.planning.jobs import Jobs, edited_jobs, refenced, traffic_of
 from aidc_controller.planning.obstacles import with_obstacles
@@ -30,6 +30,8 @@ from aidc_controller.planning.snapshot import (
 from aidc_controller.state.pages import overview_of
 from aidc_controller.state.stored import State, unpack
 from aidc_te.planning import Planner
+from aidc_te.planning.effort import Effort
+from aidc_te.planning.ledger import edited
 from aidc_te.planning.previous import settled
 from aidc_te.planning.warming import warm_up
 from aidc_te.wavelengths import spread
@@ -69,7 +71,7 @@ class Engine:
             state.overview,
             state.down_ports,
             state.operations,
-            refenced(state, loaded.jobs),
+            {name: JobChange(record) for name, record in refenced(state, loaded.jobs).items()},
             loaded.intents,
             {},
         )
@@ -87,11 +89,33 @@ class Engine:
         fabric, operations = _edited_fabric(old, edit, self._settings)
         _warm_up_for(fabric)
         watchdog.step()
-        jobs = edited_jobs(old.jobs, old.plan, fabric, edit, revision + 1)
+        jobs = edited_jobs(old.jobs, lambda: old.plan, fabric, edit, revision + 1)
         is_same = fabric is old.fabric and jobs is old.jobs and operations == old.operations
         if is_same and not (edit.rebalance or edit.moves):
             return None
 
+        new = Snapshot(revision + 1, fabric, jobs, operations=operations)
+        if not (made := _by_ledger(old, new, edit) or self._in_full(old, new, edit)):
+            return None
+        watchdog.long_step()
+        new = self._proposed = completed(made, old, self._planner.columns_of(made.outline))
+        return Outcome(
+            new.revision,
+            overview_of(new.outline),
+            fabric.down_ports,
+            new.operations,
+            changed_records(old, new),
+            new.intents if edit.topology else None,
+            changed_intents(old, new),
+            len(moved_flows(old.plan, new.plan)) if edit.rebalance or edit.moves else 0,
+        )
+
+    def _in_full(self, old: Snapshot, new: Snapshot, edit: Edit) -> Snapshot | None:
+        """`new` with a plan that is computed over all flows. None if that would gain nothing."""
+        assert new.fabric
+        fabric, jobs, operations = new.fabric, new.jobs, new.operations
+        if old.ledger and old.plan.flows and not self._planner.columns_of(old.plan):
+            self._planner.adopt(old.plan, traffic_of(old.jobs), old.ledger.columns())
         if operations.lit_ports - old.operations.lit_ports:
             made = spread(fabric.live, old.plan, partial(self._plan, fabric, jobs))
         else:
@@ -118,23 +142,10 @@ class Engine:
             admit(put, old.plan, self._plan(fabric.with_all_lit(operations), jobs, None))
         else:
             admit(put, old.plan, made)
-
-        watchdog.long_step()
-        new = self._proposed = completed(
-            Snapshot(revision + 1, fabric, jobs, made, operations), old
-        )
-        return Outcome(
-            new.revision,
-            overview_of(made),
-            fabric.down_ports,
-            operations,
-            changed_records(old, new),
-            new.intents if edit.topology else None,
-            changed_intents(old, new),
-            len(moved_flows(old.plan, made)) if edit.rebalance or edit.moves else 0,
-        )
+        return replace(new, outline=made, operations=operations)
 
     def _plan(self, fabric: LiveFabric, jobs: Jobs, previous: Plan | None) -> Plan:
+        self._planner.use(fabric.routes)
         return self._planner.plan(
             fabric.live,
             traffic_of(jobs),
@@ -144,6 +155,27 @@ class Engine:
             undrained=fabric.undrained,
             progress=watchdog.step,
         )
+
+
+def _by_ledger(old: Snapshot, new: Snapshot, edit: Edit) -> Snapshot | None:
+    """`new` with its ledger, if the edit only adds or removes a few flows, or changes links."""
+    assert new.fabric
+    # While a drain is under way, rates follow from two plans at once.
+    stages = {drain.stage for each in (old, new) for drain in each.operations.drains}
+    is_plain = (
+        stages <= {DrainStage.DRAINED} and old.operations.lit_ports == new.operations.lit_ports
+    )
+    if not (old.ledger and is_plain) or edit.topology or edit.rebalance or edit.moves:
+        return None
+    effort, traffic = Effort(TIME_LIMIT_SECONDS, watchdog.step), traffic_of(new.jobs)
+    ledger = edited(
+        old.ledger, new.fabric.routes, traffic, effort, uses_returning_links=not edit.is_flap
+    )
+    if not ledger or (ledger.shortfalls and new.operations.wavelengths):
+        return None
+    outline = ledger.overview()
+    admit([name for name, spec in edit.jobs.items() if spec], old.outline, outline)
+    return replace(new, outline=outline, ledger=ledger)
 
 
 def _start_for(edit: Edit, plan: Plan) -> Plan | None:

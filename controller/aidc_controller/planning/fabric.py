@@ -89,7 +89,10 @@ class LiveFabric:
 
     @cached_property
     def routes(self) -> Routes:
-        return Routes(self.live, self.undrained)
+        declared = self.compiler.declared_routes
+        if self.live is declared.graph.topology:
+            return declared
+        return Routes(declared.graph.updated(self.live), self.undrained)
 
     @cached_property
     def spare_nics(self) -> tuple[SpareNic, ...]:

@@ -1,6 +1,6 @@
 """Jobs as the planner holds them: decoded, and expanded into the traffic that they send."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -68,13 +68,15 @@ def stored_jobs(
     return {name: stored_job(fabric, record, earlier(name)) for name, record in state.jobs.items()}
 
 
-def edited_jobs(jobs: Jobs, plan: Plan, fabric: LiveFabric, edit: Edit, revision: int) -> Jobs:
+def edited_jobs(
+    jobs: Jobs, plan: Callable[[], Plan], fabric: LiveFabric, edit: Edit, revision: int
+) -> Jobs:
     """Apply the edit that makes `revision`. If it touches no job, `jobs` itself is returned."""
     changed: dict[str, ExpandedJob | None] = {}
     if edit.topology:
         changed |= {name: _on_new_topology(fabric, name, job) for name, job in jobs.items()}
     if jobs and (edit.samples or edit.silent):
-        changed |= _as_seen(jobs, plan, fabric, edit)
+        changed |= _as_seen(jobs, plan(), fabric, edit)
     for name, spec in edit.jobs.items():
         created = jobs[name].created if name in jobs else revision
         changed[name] = put = expand_job(fabric, spec, created, str(revision)) if spec else None

@@ -56,7 +56,8 @@ def recovered(
     parts = shares(made, jobs, state.operations.spare_nics, {})
     new = Snapshot(state.revision + 1, fabric, jobs, made, state.operations, parts)
     after = replace(state, revision=new.revision, overview=overview_of(made))
-    after = after.with_jobs(changed_records(Snapshot(), new))
+    changes = changed_records(Snapshot(), new).items()
+    after = after.with_jobs({name: change and change.applied_to(None) for name, change in changes})
     return Recovery(after, tuple(sorted(lost)), clamped)
 
 

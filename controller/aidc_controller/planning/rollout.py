@@ -41,15 +41,21 @@ class Rollout:
         return await self.progress.until(lambda: self.is_installed(revision), timeout)
 
     async def status(self, wait_seconds: float = 0) -> FabricStatus:
-        """The switches' status, once they have confirmed the current revision or time is up."""
+        """The switches' status, once they have confirmed the current revision or time is up.
+
+        A revision that is committed meanwhile is not waited for, and so not called installed.
+        """
+        revision = self._revisions.state.revision
         is_installed = await self.installed(wait_seconds)
         state = self._revisions.state
+        if not is_installed or self.is_installed(state.revision):
+            revision = state.revision
         down = tuple(sorted(state.down_ports - state.operations.dark_ports))
-        return FabricStatus(state.revision, is_installed, self._reconciler.statuses(), down)
+        return FabricStatus(revision, is_installed, self._reconciler.statuses(), down)
 
     def _is_dead(self, name: str) -> bool:
         """Whether a switch is not connected, and all its links to other switches are down."""
-        switch = self._reconciler.switches[name]
-        if switch.device or not (trunks := switch.intent.switch.trunks):
+        switch, down = self._reconciler.switches[name], self._revisions.state.down_ports
+        if switch.device or switch.intent.switch.ports.keys().isdisjoint(down):
             return False
-        return self._revisions.state.down_ports.issuperset(trunks)
+        return bool(trunks := switch.intent.switch.trunks) and down.issuperset(trunks)

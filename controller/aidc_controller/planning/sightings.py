@@ -92,9 +92,17 @@ class Sightings:
 
     async def seen(self, job: str) -> Set[Pair]:
         """The NIC pairs of its plan that a job has used."""
+        await self.refresh()
+        return self.seen_so_far(job)
+
+    def seen_so_far(self, job: str) -> Set[Pair]:
+        """The same, as of the last review. Any thread may read the answer."""
+        return self._usage.seen(job)
+
+    async def refresh(self) -> None:
+        """Review now, unless that was done a moment ago."""
         if time.monotonic() > self._reviewed_at + FRESH_SECONDS:
             await self.review()
-        return self._usage.seen(job)
 
     async def review(self) -> None:
         """Note which pairs are in use, and take out those that have been silent for too long."""

@@ -103,7 +103,7 @@ class Writer:
             state, self._recovery = recovery.state, (str(error), recovery.jobs, recovery.clamped)
             outcome = await self._worker.call_engine(Engine.load, state, self.settings)
         if outcome:
-            self._put_in_force(state.with_jobs(outcome.jobs), outcome)
+            self._put_in_force(state.with_jobs(outcome.records_after(state)), outcome)
 
     async def submit(self, request: Request) -> Result:
         """Queue a request for `_settle`, and wait until it has been committed or refused."""

@@ -63,10 +63,13 @@ class Difference(NamedTuple):
 
 def compare(held: Entries, wanted: Entries) -> Difference:
     """The one comparison behind every write to a switch, and behind `aidc verify`."""
+    # Most entries are the very objects that were put, and looking up a key costs more.
+    same = set(map(id, held.values()))
     put = [
         entry
-        for key, entry in wanted.items()
-        if (old := held.get(key)) is not entry and (old is None or old.value != entry.value)
+        for entry in wanted.values()
+        if id(entry) not in same
+        if (old := held.get(entry.key)) is None or old.value != entry.value
     ]
     delete = [held[key] for key in set(held).difference(wanted)]
     return Difference(put, delete, [held[entry.key] for entry in put if entry.key in held])

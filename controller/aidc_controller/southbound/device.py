@@ -12,6 +12,14 @@ class SwitchError(Exception):
     """The switch refused a request, or went away."""
 
 
+class SilentSiteError(SwitchError):
+    """The site process that has the switch's connection does not answer. The switch may be well."""
+
+
+class OutrankedError(SwitchError):
+    """The switch obeys a controller of a higher generation."""
+
+
 class Sample(NamedTuple):
     """The headers of a packet that a switch copied to the controller."""
 

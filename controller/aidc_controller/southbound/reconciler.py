@@ -108,7 +108,10 @@ class Reconciler:
         on_progress: Callable[[], None],
         *,
         observe_only: bool = False,
+        ends_lossy_ports: bool = True,
     ) -> None:
+        """One that has only some of the switches cannot tell when lossy ports may end."""
+        self._ends_lossy_ports = ends_lossy_ports
         self._backends, self._on_progress = backends, on_progress
         self._observe_only = observe_only
         self._devices: dict[Hashable, Device] = {}
@@ -255,7 +258,8 @@ class Reconciler:
                     switch.unconfirmed_since = switch.oldest_lacking
                 switch.behind_since = revision + 1 if switch.changed_at > revision else None
                 switch.fault = ""
-        self._end_lossy_ports()
+        if self._ends_lossy_ports:
+            self._end_lossy_ports()
         self._on_progress()
 
     def _end_lossy_ports(self) -> None:

@@ -54,3 +54,4 @@ def restore_backup(
         if not replace and store.load():
             raise occupied
         store.overwrite(contents)
+        store.drop_intents()

@@ -7,24 +7,29 @@ What is encoded here is also checked, so that no plan is stored that could not b
 """
 
 import math
+import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import chain, groupby, zip_longest
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
+import numpy as np
 from google.protobuf.message import DecodeError
 
 from aidc.errors import AidcError, InputError
+from aidc.fields import Port
 from aidc.operations import SpareNic
-from aidc.plan import Plan, PlannedFlow, Unrouted
+from aidc.plan import Plan, PlannedFlow, Summary, Unrouted
 from aidc.status import ControllerError, Reason
-from aidc.topology import Topology, node_of
+from aidc.topology import Topology
 from aidc.v1 import plan_pb2
 from aidc.wire import from_message, to_message
 from aidc_controller.state.stored import JobRecord, pack, unpack
+from aidc_te.flows import Ints
+from aidc_te.planning.ledger import Ledger
 
 PAGE_FLOWS = 64
 
@@ -32,6 +37,7 @@ _NO_SUMMARY = plan_pb2.Plan(summary=plan_pb2.Summary()).SerializeToString()
 _route = attrgetter(
     "src", "dst", "path", "whole_path", "queue_pair", "source_port", "pinned", "pinned_ports"
 )
+_paths = attrgetter("path", "whole_path", "pinned_ports")
 _rates = attrgetter(
     *(f.name for f in plan_pb2.PlannedFlow.DESCRIPTOR.fields if f.type == f.TYPE_DOUBLE)
 )
@@ -39,6 +45,13 @@ _rates = attrgetter(
 
 class UnreadablePlanError(AidcError):
     """Part of a stored plan cannot be read. The message says which, and why."""
+
+
+@dataclass(frozen=True)
+class _Flows:
+    """The one field of a Plan message that a page has."""
+
+    flows: tuple[PlannedFlow, ...]
 
 
 class Page(NamedTuple):
@@ -70,18 +83,50 @@ def shares(
     plan: Plan, jobs: Collection[str], spares: Sequence[SpareNic], earlier: Mapping[str, Share]
 ) -> dict[str, Share]:
     flows = {job: tuple(own) for job, own in groupby(plan.flows, attrgetter("job"))}
+    pages = {
+        job: tuple(_pages(flows.get(job, ()), earlier.get(job, Share()).pages)) for job in jobs
+    }
+    return _with_faults(pages, plan, spares)
+
+
+def patched_shares(
+    overview: Plan, ledger: Ledger, spares: Sequence[SpareNic], earlier: Mapping[str, Share]
+) -> dict[str, Share]:
+    """As `shares`, but only the flows that the ledger has changed are looked at."""
+    pages = {job: earlier.get(job, Share()).pages for job in ledger.entries}
+    for job, rows in ledger.changed.items():
+        flows = ledger.flows_of(job, rows)
+        if len(rows) == len(ledger.entries[job]):
+            pages[job] = tuple(_pages(flows, pages[job]))
+        else:
+            pages[job] = _patched(pages[job], rows, flows)
+    return _with_faults(pages, overview, spares)
+
+
+def _patched(pages: Sequence[Page], rows: Ints, flows: Sequence[PlannedFlow]) -> tuple[Page, ...]:
+    """With other flows in some rows. These are counted across the pages, and are in order."""
+    new, firsts = list(pages), np.cumsum([0, *(len(page.flows) for page in pages)])
+    numbers = np.searchsorted(firsts, rows, "right") - 1
+    changes = zip(numbers.tolist(), (rows - firsts[numbers]).tolist(), flows, strict=True)
+    for number, own in groupby(changes, itemgetter(0)):
+        held, message = list(pages[number].flows), plan_pb2.Plan.FromString(pages[number].message)
+        for _, place, flow in own:
+            held[place] = flow
+            message.flows[place].CopyFrom(to_message(flow, plan_pb2.PlannedFlow))
+        new[number] = _checked_page(tuple(held), message)
+    return tuple(new)
+
+
+def _with_faults(
+    pages: Mapping[str, tuple[Page, ...]], plan: Plan, spares: Sequence[SpareNic]
+) -> dict[str, Share]:
     unrouted = defaultdict(list)
     for pair in plan.unrouted:
         unrouted[pair.job].append(pair)
     faults = {shortfall.job: str(shortfall) for shortfall in plan.shortfalls}
     faults |= {job: no_route(pairs, spares) for job, pairs in unrouted.items()}
     return {
-        job: Share(
-            tuple(_pages(flows.get(job, ()), earlier.get(job, Share()).pages)),
-            tuple(unrouted[job]),
-            faults.get(job, ""),
-        )
-        for job in jobs
+        job: Share(own, tuple(unrouted[job]), faults.get(job, "")) for job, own in pages.items()
     }
 
 
@@ -94,7 +139,7 @@ def stored_share(messages: Iterable[bytes], earlier: Share) -> Share:
         if message in known:
             pages.append(known[message])
             continue
-        part = from_message(plan_pb2.Plan.FromString(_NO_SUMMARY + message), Plan)
+        part = _decoded(plan_pb2.Plan.FromString(_NO_SUMMARY + message))
         unrouted += part.unrouted
         if part.flows:
             pages.append(_page(part.flows, message))
@@ -107,9 +152,10 @@ def checked_share(name: str, record: JobRecord, topology: Topology, earlier: Sha
         share, known = stored_share(record.pages, earlier), set(map(id, earlier.pages))
         if not all(record.pages) or sum(len(page.flows) for page in share.pages) != record.flows:
             raise InputError.at(cause="some of its flows are missing")
-        for flow in (flow for page in share.pages if id(page) not in known for flow in page.flows):
-            ports = {flow.src, flow.dst, *flow.path[:1], *flow.steered_ports}
-            if flow.job != name or not flow.path or not topology.link.keys() >= ports:
+        for flows in (page.flows for page in share.pages if id(page) not in known):
+            is_whole = all(flow.job == name and flow.path and flow.phase for flow in flows)
+            ends = (map(attrgetter(end), flows) for end in ("src", "dst"))
+            if not is_whole or not topology.link.keys() >= _ports(flows).union(*ends):
                 raise InputError.at(cause="a flow is not of this job and topology")
     return share
 
@@ -127,17 +173,17 @@ def stored_overview(overview: bytes) -> Plan:
         return unpack(overview, plan_pb2.Plan, Plan)
 
 
-def disturbed_switches(before: Mapping[str, Share], after: Mapping[str, Share]) -> set[str]:
-    """Those on the old or new path of a flow that came, went, moved or was bound to a port."""
+def rerouted(before: Mapping[str, Share], after: Mapping[str, Share]) -> list[PlannedFlow]:
+    """The old and the new form of each flow that came, went, moved or was bound to a port."""
     moved: list[PlannedFlow] = []
     for job in before.keys() | after.keys():
         old, new = (side.get(job, Share()).pages for side in (before, after))
-        for a, b in zip_longest(old, new):
+        for a, b in zip_longest(old, new) if old is not new else ():
             if a is not b:
                 for x, y in zip_longest(a.flows if a else (), b.flows if b else ()):
                     if x is not y and not (x and y and _route(x) == _route(y)):
                         moved.extend(filter(None, (x, y)))
-    return _switches(moved)
+    return moved
 
 
 def no_route(pairs: Sequence[Unrouted], spares: Sequence[SpareNic] = ()) -> str:
@@ -153,13 +199,47 @@ def _pages(flows: tuple[PlannedFlow, ...], earlier: Sequence[Page]) -> Iterator[
         if number < len(earlier) and earlier[number].flows == own:
             yield earlier[number]
         else:
-            message = plan_pb2.Plan(flows=[to_message(flow, plan_pb2.PlannedFlow) for flow in own])
-            page = _page(own, message.SerializeToString())
-            # Reading a page costs more than making it, and only its rates can be unreadable.
-            if not math.isfinite(sum(filter(None, chain.from_iterable(map(_rates, own))))):
-                with _reading_back():
-                    stored_share([page.message], Share())
-            yield page
+            yield _checked_page(own, to_message(_Flows(own), plan_pb2.Plan))
+
+
+def _checked_page(flows: tuple[PlannedFlow, ...], message: plan_pb2.Plan) -> Page:
+    page = _page(flows, message.SerializeToString())
+    # Reading a page costs more than making it, and only its rates can be unreadable.
+    if not _has_finite_rates(flows):
+        with _reading_back():
+            stored_share([page.message], Share())
+    return page
+
+
+def _decoded(page: plan_pb2.Plan) -> Plan:
+    """As `from_message`, and ten times as fast. It leaves the names to `checked_share`."""
+    flows = tuple(map(_flow, page.flows))
+    is_plain = not page.unrouted and _has_finite_rates(flows)
+    return Plan(Summary(), flows) if is_plain else from_message(page, Plan)
+
+
+def _flow(message: plan_pb2.PlannedFlow) -> PlannedFlow:
+    # A large plan names each port many times.
+    path, has = tuple(map(sys.intern, message.path)), message.HasField
+    return PlannedFlow(
+        sys.intern(message.job),
+        sys.intern(message.phase),
+        sys.intern(message.src),
+        sys.intern(message.dst),
+        message.bytes,
+        message.rate_bps,
+        path,
+        message.ceiling_bps if has("ceiling_bps") else None,
+        message.queue_pair if has("queue_pair") else None,
+        message.source_port if has("source_port") else None,
+        message.pinned or not has("pinned"),
+        tuple(message.whole_path) or None,
+        tuple(message.pinned_ports) or None,
+    )
+
+
+def _has_finite_rates(flows: Iterable[PlannedFlow]) -> bool:
+    return math.isfinite(sum(filter(None, chain.from_iterable(map(_rates, flows)))))
 
 
 @contextmanager
@@ -181,8 +261,13 @@ def _reading_back() -> Iterator[None]:
 
 
 def _page(flows: tuple[PlannedFlow, ...], message: bytes) -> Page:
-    return Page(flows, message, frozenset(_switches(flows)))
+    return Page(flows, message, frozenset(switches_of(flows)))
 
 
-def _switches(flows: Iterable[PlannedFlow]) -> set[str]:
-    return set(map(node_of, set(chain.from_iterable(flow.steered_ports for flow in flows))))
+def switches_of(flows: Sequence[PlannedFlow]) -> set[str]:
+    steered = _ports(flows).difference(map(attrgetter("src"), flows))
+    return {port.partition(":")[0] for port in steered}
+
+
+def _ports(flows: Iterable[PlannedFlow]) -> set[Port]:
+    return set().union(*filter(None, chain.from_iterable(map(_paths, flows))))

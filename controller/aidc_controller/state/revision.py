@@ -63,6 +63,11 @@ class DecodedJob:
         return frozenset(self.job.named_hosts())
 
     @cached_property
+    def is_storage(self) -> bool:
+        """Told without decoding the job."""
+        return job_pb2.Job.FromString(self.record.spec).HasField("storage")
+
+    @cached_property
     def corrections(self) -> Corrections:
         return unpack_corrections(self.record.corrections)
 

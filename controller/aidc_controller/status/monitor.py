@@ -4,12 +4,13 @@ import asyncio
 import logging
 import time
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple, NoReturn
+from typing import NoReturn
 
+from aidc.errors import AidcError
 from aidc.status import JobState, PinCounts, SwitchState
-from aidc.troubles import MissingFeature, Severity, Status, Trouble
+from aidc.troubles import MissingFeature, Severity, SiteStatus, Status, Trouble
 from aidc_controller.events import EventLog
 from aidc_controller.hosts.hosts import Hosts
 from aidc_controller.jobs.feed import JobFeed
@@ -18,6 +19,7 @@ from aidc_controller.planning.writer import Writer
 from aidc_controller.state.revision import Revision, Update
 from aidc_controller.status.features import missing_features
 from aidc_controller.status.news import News
+from aidc_controller.status.onsets import Key, Onset, inherited, pack
 from aidc_controller.status.troubles import Moment, troubles
 from aidc_controller.telemetry.affected import jobs_at
 from aidc_controller.telemetry.telemetry import Telemetry
@@ -27,15 +29,7 @@ log = logging.getLogger(__name__)
 LOOK_SECONDS = 1.0
 _REVISIONS_KEPT = 8
 _ABSENT = SwitchState.DISCONNECTED
-
-_Key = tuple[str, str]
-"""A kind and a subject."""
-
-
-class _Onset(NamedTuple):
-    time: float | None
-    jobs: set[str]
-    """The jobs that passed the subject just before."""
+_STORE_KEY = "onsets"
 
 
 class Monitor:
@@ -48,17 +42,19 @@ class Monitor:
         telemetry: Telemetry,
         hosts: Hosts,
         *,
-        has_link_state: bool,
+        has_link_state: Callable[[], bool],
+        sites: Callable[[], Sequence[SiteStatus]] = tuple,
     ) -> None:
         """`has_link_state` is whether anything reports the ports of BGP and undriven switches."""
-        self._has_link_state = has_link_state
+        self._has_link_state, self._sites = has_link_state, sites
         self._missing: tuple[MissingFeature, ...] = ()
         self._writer, self._rollout, self._feed = writer, rollout, feed
         self._events, self._telemetry, self._hosts = events, telemetry, hosts
         self._turn = asyncio.Lock()
         self._moment = Moment(writer.revisions.current)
         self._troubles: tuple[Trouble, ...] = ()
-        self._onsets: dict[_Key, _Onset] | None = None
+        self._onsets: dict[Key, Onset] | None = None
+        self._stored: bytes | None = None
         self._news = News()
         self._between: deque[Revision] = deque(maxlen=_REVISIONS_KEPT)
         """The revisions since the last look."""
@@ -69,6 +65,7 @@ class Monitor:
             await asyncio.sleep(LOOK_SECONDS)
             try:
                 await self.look()
+                await self._store(self._onsets or {})
             except Exception:
                 # Forwarding must not depend on this.
                 log.exception("cannot work out the status")
@@ -80,12 +77,13 @@ class Monitor:
             jobs, writer = tuple(self._feed.jobs.values()), self._writer
             findings = *telemetry.findings(), *self._hosts.findings()
             revision, isolated = writer.revisions.current, writer.settings.isolated
-            moment = Moment(revision, fabric.switches, jobs, findings, writer.stuck, isolated)
+            moment = Moment(
+                revision, fabric.switches, jobs, findings, writer.stuck, isolated, self._sites()
+            )
             earlier = [self._moment.revision, *self._between]
             self._between.clear()
             if self._onsets is None:
-                logged = {(e.kind, e.subject): e.time for e in self._events.after(0)}
-                self._onsets = await asyncio.to_thread(_inherited, self._moment, logged)
+                self._onsets = await self._inherited()
             elif moment == self._moment:
                 return self._moment, self._status(now)
             found = await asyncio.to_thread(_dated, earlier, moment, self._onsets, now)
@@ -96,6 +94,31 @@ class Monitor:
                 self._events.add(news.kind, news.subject, news.message, news.jobs)
             return moment, self._status(now)
 
+    async def store_latest(self) -> None:
+        """As the controller stops, store what has begun since the last look."""
+        seen, current = self._moment.revision, self._writer.revisions.current
+        states = [(each.state.operations, each.state.down_ports) for each in (seen, current)]
+        if states[0] != states[1]:
+            known = await self._inherited() if self._onsets is None else self._onsets
+            earlier, now = [seen, *self._between], time.time()
+            _, new = await asyncio.to_thread(_dated, earlier, Moment(current), known, now)
+            self._onsets = known | new
+        if self._onsets is not None:
+            await self._store(self._onsets)
+
+    async def _inherited(self) -> dict[Key, Onset]:
+        self._stored = self._writer.kept.get(_STORE_KEY)
+        found = ((trouble.kind, trouble.subject) for trouble in troubles(self._moment))
+        return await asyncio.to_thread(inherited, found, self._stored, self._events.after(0))
+
+    async def _store(self, onsets: Mapping[Key, Onset]) -> None:
+        if (packed := pack(onsets)) != self._stored:
+            try:
+                await self._writer.keep({_STORE_KEY: packed})
+                self._stored = packed
+            except AidcError as error:
+                log.warning("cannot store when the troubles began: %s", error)
+
     def _follow(self, update: Update) -> None:
         self._between.append(update.after)
         if not update.before.state.topology:
@@ -105,7 +128,7 @@ class Monitor:
         if not moment.state.topology:
             return ()
         topology = moment.revision.topology
-        return missing_features(topology, moment.switches, has_link_state=self._has_link_state)
+        return missing_features(topology, moment.switches, has_link_state=self._has_link_state())
 
     def _status(self, now: float) -> Status:
         moment = self._moment
@@ -122,20 +145,15 @@ class Monitor:
             troubles=self._troubles,
             pins=PinCounts.total(moment.switches),
             missing_features=self._missing,
+            sites=tuple(site.aged(now) for site in moment.sites),
         )
 
 
-def _inherited(loaded: Moment, logged: Mapping[_Key, float]) -> dict[_Key, _Onset]:
-    """What the stored state holds began before this controller did. The event log may say when."""
-    keys = ((trouble.kind, trouble.subject) for trouble in troubles(loaded))
-    return {key: _Onset(logged.get(key), set()) for key in keys}
-
-
 def _dated(
-    earlier: Sequence[Revision], moment: Moment, known: Mapping[_Key, _Onset], now: float
-) -> tuple[tuple[Trouble, ...], dict[_Key, _Onset]]:
+    earlier: Sequence[Revision], moment: Moment, known: Mapping[Key, Onset], now: float
+) -> tuple[tuple[Trouble, ...], dict[Key, Onset]]:
     """The troubles with their times and jobs, worst first, and the onsets for the next look."""
-    onsets: dict[_Key, _Onset] = {}
+    onsets: dict[Key, Onset] = {}
     etag = moment.state.topology_etag
     recent = [each for each in (*earlier, moment.revision) if each.state.topology_etag == etag]
     told = {subject: onset.jobs for (_, subject), onset in known.items() if onset.jobs}
@@ -147,7 +165,7 @@ def _dated(
     def completed() -> Iterator[Trouble]:
         for trouble in troubles(moment):
             key, subject = (trouble.kind, trouble.subject), trouble.subject
-            onsets[key] = known.get(key) or _Onset(now, moved(subject))
+            onsets[key] = known.get(key) or Onset(now, moved(subject))
             jobs = set(trouble.jobs) or jobs_at(moment.revision, subject) | onsets[key].jobs
             hurt = tuple(sorted(jobs & moment.state.jobs.keys()))
             yield replace(trouble, since_time=onsets[key].time, jobs=hurt)

@@ -7,6 +7,7 @@ from aidc.troubles import Trouble
 
 _LOGGED = {
     "writer_stuck": "changes go through again",
+    "site_out_of_touch": "it is in touch again",
     "switch_down": "it is back",
     "switch_disconnected": "it is connected again",
     "switch_degraded": "it is no longer degraded",
@@ -17,6 +18,7 @@ _LOGGED = {
     "not_observed": "it is observed again",
     "off_plan": "its connections follow the plan again",
     "nic_errors": "its NICs' error counters have stopped rising",
+    "storage_left_behind": "its hosts are its trainer's again",
     "bypassed": "traffic follows the plan again",
 }
 """With the words for their end. Accounting and the wavelengths log their own."""

@@ -8,7 +8,7 @@ from aidc.operations import HEALING, OPERATOR, OPTICAL, Drain, DrainStage
 from aidc.plan import Summary
 from aidc.status import JobState, SwitchState, SwitchStatus
 from aidc.topology import Topology, node_of
-from aidc.troubles import Severity, Trouble
+from aidc.troubles import Severity, SiteStatus, Trouble
 from aidc_controller.forwarding.fences import Tenants
 from aidc_controller.jobs.feed import JobView
 from aidc_controller.southbound.bgp.backend import limitations
@@ -16,6 +16,7 @@ from aidc_controller.state.revision import Revision
 from aidc_controller.state.stored import State
 from aidc_controller.status.features import unmet
 from aidc_controller.status.overload import live_overload, overload
+from aidc_controller.status.storage import left_behind
 from aidc_flowctl.accounting.health import Finding
 
 FAULT, WARNING, NOTICE = Severity
@@ -36,6 +37,7 @@ class Moment:
     stuck: str = ""
     """Why the writer can make no change, if it cannot."""
     isolated: Tenants = field(default_factory=dict)
+    sites: Sequence[SiteStatus] = ()
 
     @property
     def state(self) -> State:
@@ -46,12 +48,14 @@ def troubles(moment: Moment) -> Iterator[Trouble]:
     """The troubles have no times yet, and only a job's own trouble names its job."""
     if moment.stuck:
         yield Trouble(FAULT, "writer_stuck", "controller", moment.stuck)
+    yield from _sites(moment)
     yield from _equipment(moment)
     for kind, subject, message in moment.findings:
         yield Trouble(FAULT if kind in _FAULTS else WARNING, kind, subject, message)
     for job in moment.jobs:
         if job.state is JobState.DEGRADED:
             yield Trouble(FAULT, "job_degraded", job.name, job.reason, jobs=(job.name,))
+    yield from left_behind(moment.revision.jobs.values())
     yield from _operations(moment.state, _unreachable(moment))
     yield from live_overload(moment.revision)
     yield from _unpinned(moment.revision.summary)
@@ -78,13 +82,26 @@ def _unpinned(summary: Summary) -> Iterator[Trouble]:
         yield Trouble(NOTICE, "unsteered", "", said)
 
 
+def _sites(moment: Moment) -> Iterator[Trouble]:
+    """A site that is out of touch is one trouble, and not one for each of its switches."""
+    for site in moment.sites:
+        if not site.in_touch:
+            own = {switch.name for switch in moment.switches if switch.out_of_touch == site.name}
+            jobs = (n for n, job in moment.state.jobs.items() if not own.isdisjoint(job.switches))
+            said = f"{site.absence}: its switches keep their rules, and changes to them wait"
+            yield Trouble(FAULT, "site_out_of_touch", site.name, said, jobs=tuple(jobs))
+        elif moment.state.topology and not site.switches:
+            said = "the topology has no site of this name, and --divide gives it no switch"
+            yield Trouble(WARNING, "site_unused", site.name, said)
+
+
 def _equipment(moment: Moment) -> Iterator[Trouble]:
     """A dead switch is one trouble, and not one for each of its links."""
     down, dead = _down_links(moment), set()
     for switch in moment.switches:
         if switch.state is SwitchState.DEGRADED:
             yield Trouble(FAULT, "switch_degraded", switch.name, switch.reason)
-        elif switch.state is not SwitchState.DISCONNECTED:
+        elif switch.state is not SwitchState.DISCONNECTED or switch.out_of_touch:
             continue
         elif down and _is_cut_off(moment.revision.topology, switch.name, moment.state.down_ports):
             dead.add(switch.name)

@@ -52,11 +52,12 @@ class Archive:
         return tuple(figures)
 
     def add(self, figures: Figures) -> None:
-        """A minute without traffic is not worth a write."""
+        """A minute without traffic is not worth a write. A loss may be known only after it ends."""
         minute, so_far = figures.start // 60, self._minute
         figures = history.trimmed(figures)
         self._minute = so_far + figures if so_far and so_far.start // 60 == minute else figures
-        if figures.tables[Kind.EDGES].values[Column.PACKETS].any():
+        has_traffic = figures.tables[Kind.EDGES].values[Column.PACKETS].any()
+        if has_traffic or any(each.values[Column.LOST].any() for each in figures.tables.values()):
             self._unwritten[f"figures/{minute % MINUTES:.0f}"] = self._minute
 
     def take_writes(self, *, is_final: bool = False) -> dict[str, bytes]:

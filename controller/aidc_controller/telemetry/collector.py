@@ -21,7 +21,7 @@ from functools import partial
 from aidc.fields import Port
 from aidc.topology import Driver, Topology, node_of
 from aidc_controller.events import EventLog
-from aidc_controller.southbound.device import SwitchError
+from aidc_controller.southbound.device import SilentSiteError, SwitchError
 from aidc_controller.southbound.observer import (
     PATIENCE_SECONDS,
     ColourCounter,
@@ -268,6 +268,8 @@ class Collector:
     async def _attempt(self, switch: str, work: Callable[[], Awaitable[None]]) -> bool:
         try:
             await work()
+        except SilentSiteError:
+            return False  # That is one event, and not one for each switch.
         except SwitchError as error:
             if self._faults.get(switch) != str(error):
                 self._faults[switch] = str(error)

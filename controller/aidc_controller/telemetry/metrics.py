@@ -3,7 +3,8 @@
 What the switches do not measure has no series.
 """
 
-from collections.abc import Callable, Iterator, Sized
+import time
+from collections.abc import Callable, Iterator, Sequence, Sized
 
 import numpy as np
 from prometheus_client import generate_latest
@@ -12,6 +13,7 @@ from prometheus_client.registry import Collector as Source
 
 from aidc.fields import Port
 from aidc.topology import Topology
+from aidc.troubles import SiteStatus
 from aidc_controller.events import EventLog
 from aidc_controller.telemetry.collector import Collector
 from aidc_controller.telemetry.port_collector import PortCollector
@@ -48,7 +50,9 @@ class Metrics(Source):
         events: EventLog,
         collector: Callable[[], Collector | PortCollector],
         quarantined: Callable[[], Sized],
+        sites: Callable[[], Sequence[SiteStatus]] = tuple,
     ) -> None:
+        self._sites = sites
         self._events, self._collector, self._quarantined = events, collector, quarantined
         self._topology: Topology | None = None
         self._is_from_ports = False
@@ -90,6 +94,7 @@ class Metrics(Source):
     def collect(self) -> Iterator[Metric]:
         yield from self._link_counters()
         yield from self._pauses()
+        yield from self._site_gauges()
         for name, column in (("delay", Column.DELAY_NS), ("jitter", Column.JITTER_NS)):
             meaning = f"One-way {name} in the latest interval"
             gauge = GaugeMetricFamily(f"aidc_link_{name}_seconds", meaning, labels=["port"])
@@ -122,6 +127,17 @@ class Metrics(Source):
                 if column not in measured or measured[column][index]:
                     counter.add_metric([port], int(totals[column, index]))
             yield counter
+
+    def _site_gauges(self) -> Iterator[Metric]:
+        meaning = "Whether the site's process holds its lease and reports"
+        in_touch = GaugeMetricFamily("aidc_site_in_touch", meaning, labels=["site"])
+        meaning = "The age of what is known of the site; 0 while it is in touch"
+        age = GaugeMetricFamily("aidc_site_report_age_seconds", meaning, labels=["site"])
+        for site in (sites := self._sites()):
+            in_touch.add_metric([site.name], site.in_touch)
+            if (seconds := site.aged(time.time()).age_seconds) is not None:
+                age.add_metric([site.name], seconds)
+        yield from (in_touch, age) if sites else ()
 
     def _pauses(self) -> Iterator[Metric]:
         counts = self._collector().port_counts

@@ -1,7 +1,7 @@
 """Answers from history. They do no I/O, and on a large fabric they belong in a thread."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import fields
 from functools import reduce
 from operator import add
@@ -40,6 +40,7 @@ from aidc_flowctl.accounting.figures import (
 )
 from aidc_flowctl.accounting.marking import Pair
 from aidc_flowctl.accounting.port_counts import PortCounts
+from aidc_te.routing import Routes
 
 _LOSSES = (
     (Column.LOST, "lost_packets"),
@@ -114,33 +115,46 @@ def path_of(
     pair: Pair,
 ) -> tuple[Key, PathSource]:
     """The path that is in use in that revision or, without one, at the end of the entries."""
-    planned = _live_path(revision, pair) if revision else _past_path(entries, pair)
-    if planned:
+    if revision:
+        flows = () if revision.state.operations.bypass else revision.flows
+        towards = [flow for flow in flows if flow.dst == pair[1]]
+        state = revision.state
+        return present_path(topology, towards, lambda: LiveFabric.of(state).routes, journeys, pair)
+    if planned := _past_path(entries, pair):
         return planned, PathSource.PLANNED
     if observed := _observed_path(topology, journeys, pair):
         return observed, PathSource.OBSERVED
-    if revision is None:
-        raise InputError.at(cause=f"history has no path from {pair[0]} to {pair[1]} at that time")
-    routes, pinned_ports = LiveFabric.of(revision.state).routes, _pins_met(revision, pair)
-    if not (default := routes.ecmp_path(*pair, key=0, pinned_ports=pinned_ports)):
+    raise InputError.at(cause=f"history has no path from {pair[0]} to {pair[1]} at that time")
+
+
+def present_path(
+    topology: Topology,
+    towards: Sequence[PlannedFlow],
+    routes: Callable[[], Routes],
+    journeys: Sequence[Journey],
+    pair: Pair,
+) -> tuple[Key, PathSource]:
+    """`towards` are the flows in force that end where the pair does, in the order of the plan.
+
+    `routes` may take long, so it is called only if the path is left to ECMP.
+    """
+    flow = next((flow for flow in towards if flow.src == pair[0]), None)
+    if flow and flow.pinned:
+        return flow.current_path, PathSource.PLANNED
+    if observed := _observed_path(topology, journeys, pair):
+        return observed, PathSource.OBSERVED
+    pinned_ports = _pins_met(topology, towards, pair[0])
+    if not (default := routes().ecmp_path(*pair, key=0, pinned_ports=pinned_ports)):
         raise ControllerError(Reason.NO_ROUTE, f"no route from {pair[0]} to {pair[1]}")
     return default, PathSource.DEFAULT
 
 
-def _live_path(revision: Revision, pair: Pair) -> Key:
-    flows = () if revision.state.operations.bypass else revision.flows
-    flow = next((flow for flow in flows if (flow.src, flow.dst) == pair), None)
-    return flow.current_path if flow and flow.pinned else ()
-
-
-def _pins_met(revision: Revision, pair: Pair) -> Iterator[Port]:
+def _pins_met(topology: Topology, towards: Sequence[PlannedFlow], src: Port) -> Iterator[Port]:
     """The pins that steer a pair which is not pinned all the way. BGP's steer every sender."""
-    node = revision.topology.node
-    for flow in () if revision.state.operations.bypass else revision.flows:
-        if flow.dst == pair[1]:
-            for port in flow.steered_ports if flow.pinned else flow.pinned_ports or ():
-                if flow.src == pair[0] or node[node_of(port)].driver is Driver.BGP:
-                    yield port
+    for flow in towards:
+        for port in flow.steered_ports if flow.pinned else flow.pinned_ports or ():
+            if flow.src == src or topology.node[node_of(port)].driver is Driver.BGP:
+                yield port
 
 
 def _past_path(entries: Sequence[Figures], pair: Pair) -> Key:

@@ -8,14 +8,17 @@ other fabric, the second reads the ports' own counters.
 
 import asyncio
 import logging
+import math
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import aclosing
 from typing import NoReturn
 
-from aidc.errors import AidcError
+from aidc.errors import AidcError, InputError
 from aidc.telemetry import Accounting
 from aidc.topology import Topology
+from aidc.troubles import SiteStatus
+from aidc.v1.telemetry_pb2 import ReportStampsRequest
 from aidc_controller.events import EventLog
 from aidc_controller.operations.drains import Drains
 from aidc_controller.planning.sightings import Sightings
@@ -29,11 +32,13 @@ from aidc_controller.telemetry.metrics import Metrics
 from aidc_controller.telemetry.port_collector import PortCollector
 from aidc_controller.waiting import Notifier
 from aidc_flowctl.accounting.cuts import HOLD_INTERVALS
+from aidc_flowctl.accounting.delay import Journey
 from aidc_flowctl.accounting.figures import Figures, Kind
 from aidc_flowctl.accounting.health import Finding
 from aidc_flowctl.accounting.history import History
 from aidc_flowctl.accounting.marking import INTERVAL_SECONDS, Pair, Route
 from aidc_flowctl.accounting.sampling import Sampling
+from aidc_flowctl.accounting.stamps import MAX_STAMPS, Stamp
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +58,7 @@ class Telemetry:
         *,
         is_on: bool = True,
         observe_only: bool = False,
+        sites: Callable[[], Sequence[SiteStatus]] = tuple,
     ) -> None:
         """`rules_used` says how much of its `max_rules` each switch needs for forwarding."""
         self.collector = Collector(
@@ -64,7 +70,7 @@ class Telemetry:
             writer.revisions, drains, events, self.collector, observe_only=observe_only
         )
         self.discovery = Discovery(observers, events)
-        self.metrics = Metrics(events, lambda: self.source, lambda: self.healer.quarantined)
+        self.metrics = Metrics(events, lambda: self.source, lambda: self.healer.quarantined, sites)
         self.history, self._observers = History(), observers
         self._writer, self._archive, self._recorded = writer, Archive(events), Notifier()
 
@@ -108,6 +114,36 @@ class Telemetry:
             healing=self.healer.is_on,
             quarantined=tuple(self.healer.quarantined),
         )
+
+    def hear_stamps(self, request: ReportStampsRequest) -> None:
+        """Take an agent's timestamps and queue drops. Raises InputError."""
+        collector, now = self.collector, time.time()
+        if not (topology := collector.topology) or not collector.delays:
+            return
+        ports = {
+            topology.port_number[port]: port
+            for port in topology.ports.get(request.switch, ())
+            if port in topology.port_number
+        }
+        if not ports:
+            raise InputError.at("switch", cause=f"there is no switch {request.switch!r:.260}")
+        if len(request.stamps) > MAX_STAMPS or not math.isfinite(request.time):
+            raise InputError.at(cause=f"a report has a time, and at most {MAX_STAMPS:,} stamps")
+        for each in request.stamps:
+            if each.port in ports and len(each.addresses) == 8 and each.time_ns > 0:
+                stamp = Stamp(each.addresses, each.digest, each.port, each.leaving, each.time_ns)
+                collector.delays.hear(ports[each.port], stamp, now)
+        for number in ports.keys() & request.queue_drops.keys():
+            # A clock that is far ahead must not make all later reports look stale.
+            collector.causes.count(
+                ports[number], request.queue_drops[number], min(request.time, now)
+            )
+
+    def journeys(self, topology: Topology, start: float, end: float) -> list[Journey]:
+        """The packets that were timed between those times, on links that are still there."""
+        delays = self.collector.delays
+        journeys = (j for j in (delays.journeys if delays else ()) if start <= j.heard_at <= end)
+        return [j for j in journeys if all(port in topology.link for port, _ in j.times)]
 
     async def next_figures(self) -> Figures:
         await self._recorded.wait()

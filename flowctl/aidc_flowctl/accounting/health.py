@@ -10,7 +10,7 @@ import numpy as np
 
 from aidc.fields import Port
 from aidc.topology import Topology
-from aidc.units import DURATION
+from aidc.units import DURATION, count_of
 from aidc_flowctl.accounting.figures import Column, Figures, Key, Kind, PortColumn, Table
 from aidc_flowctl.accounting.marking import Pair, Route
 
@@ -106,7 +106,7 @@ class Health:
                     column is Column.SILENT and row[PortColumn.BOUNDED]
                 ):
                     # Ports' counters may show a loss later than the traffic that had it.
-                    share = f"at least {row[column]:,} packets"
+                    share = f"at least {count_of(row[column], 'packet')}"
                 yield Finding(kind, subject, f"{share} {said}")
 
     def _faulty(self, links: Table) -> Iterator[tuple[Port, str]]:

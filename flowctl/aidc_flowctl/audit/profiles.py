@@ -8,7 +8,7 @@ from typing import Any
 
 from aidc import fields
 from aidc.errors import InputError, Problem, refuse_if_any
-from aidc.formats.document import parse
+from aidc.formats.sonic import config_db
 from aidc.topology import Link, Topology
 from aidc.units import FIBRE_SECONDS_PER_METRE, LENGTH, RATE, SIZE
 from aidc_flowctl.audit.findings import Finding, Severity, some
@@ -74,7 +74,8 @@ def read_profiles(text: str, file: str) -> list[Profile]:
             problems.append(Problem(f"in a profile: {error}", (), file, line))
     refuse_if_any(problems)
     if not profiles:
-        raise InputError(Problem("it holds no lossless buffer profile", file=file))
+        cause = "it holds no lossless buffer profile: with dynamic buffers, leave --check out"
+        raise InputError(Problem(cause, file=file))
     return list(profiles.values())
 
 
@@ -107,11 +108,10 @@ def _ini_rows(text: str, file: str) -> Iterator[_Row]:
 
 
 def _config_db_rows(text: str, file: str) -> Iterator[_Row]:
-    document = parse(text, file)[0]
-    table = document.data.get("BUFFER_PROFILE")
-    for name, profile in table.items() if isinstance(table, dict) else ():
-        if (match := _PROFILE_NAME.fullmatch(name)) and isinstance(profile, dict):
-            line = document.line_of(("BUFFER_PROFILE", name))
+    for name, profile in config_db(text, file).get("BUFFER_PROFILE", {}).items():
+        if match := _PROFILE_NAME.fullmatch(name):
+            key = re.search(rf'{re.escape(name)}"\s*:', text)
+            line = text.count("\n", 0, key.start()) + 1 if key else None
             yield line, profile | {"speed": match[1], "cable": match[2]}
 
 

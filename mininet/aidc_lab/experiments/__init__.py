@@ -19,6 +19,7 @@ EXPERIMENTS = {
     "flow-control": "4:1 onto a long link: no control, end-to-end CNP, and first-hop control",
     "interleave": "two periodic jobs on one long link: started together, and taking turns",
     "rdma": "Soft-RoCE and perftest in QEMU guests: steered by source port, slowed, and counted",
+    "sites": "a process in each of three sites, on etcd: killed, frozen and cut apart",
     "training": "PyTorch DDP over gloo across two sites, under ECMP and under the plan",
     "wavelengths": "a wavelength is lit for a second job and given back, beside a job that sends",
 }

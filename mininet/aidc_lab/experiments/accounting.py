@@ -75,6 +75,18 @@ def run(progress: Progress = silent) -> Accounting:
         )
 
 
+def settled_totals(telemetry: TelemetryClient) -> Loss:
+    """Since the start, once a block of each colour has closed with nothing unknown."""
+    now, known = time.time(), 0
+    for interval in telemetry.watch_loss(timeout=_PATIENCE_SECONDS):
+        unknown = [k.unknown_periods for k in interval.links]
+        unknown += (flow.unknown_periods for flow in interval.flows)
+        known = 0 if any(unknown) else known + 1
+        if known >= 2 and interval.end_time >= now:
+            break
+    return telemetry.loss(3600)
+
+
 class Trial:
     """The experiment's steps, on a lab of TOPOLOGY."""
 
@@ -94,15 +106,7 @@ class Trial:
         return self._hosts.send(transfers, each / pace + _PATIENCE_SECONDS)
 
     def totals(self) -> Loss:
-        """Since the start, once a block of each colour has closed with nothing unknown."""
-        now, known = time.time(), 0
-        for interval in self.telemetry.watch_loss(timeout=_PATIENCE_SECONDS):
-            unknown = [k.unknown_periods for k in interval.links]
-            unknown += (flow.unknown_periods for flow in interval.flows)
-            known = 0 if any(unknown) else known + 1
-            if known >= 2 and interval.end_time >= now:
-                break
-        return self.telemetry.loss(3600)
+        return settled_totals(self.telemetry)
 
     def loss(
         self, case: str, packets: int, drop_every: Mapping[Port, int], reroutes: int = 0

@@ -15,6 +15,7 @@ from aidc.fields import Port
 from aidc.formats import load_job, load_topology
 from aidc.progress import Progress, silent
 from aidc.topology import node_of
+from aidc.units import count_of
 from aidc_controller.web.export import plan_page
 from aidc_lab import tables
 from aidc_lab.directory import LabError
@@ -103,9 +104,7 @@ def _compare(
     draws += [(seed, MANY_QUEUE_PAIRS) for seed in seeds[:SEEDS_WITH_MANY]]
     ecmp = []
     for done, (seed, count) in enumerate(draws):
-        progress(
-            f"ECMP, seed {seed}, {count} queue pair{'s' * (count > 1)}", done / (len(draws) + 1)
-        )
+        progress(f"ECMP, seed {seed}, {count_of(count, 'queue pair')}", done / (len(draws) + 1))
         ecmp.append(replace(trial(unannounced.seeded(seed, count), False), seed=seed))
 
     progress("the plan", len(draws) / (len(draws) + 1))

@@ -12,7 +12,6 @@ from aidc.formats import load_topology
 from aidc.job import Flow, Job
 from aidc.progress import Progress, silent
 from aidc.topology import node_of
-from aidc_controller.southbound.openflow.cookies import COOKIE
 from aidc_lab import tables
 from aidc_lab.directory import LabError
 from aidc_lab.experiments.result import INPUTS, Table, describe
@@ -20,6 +19,7 @@ from aidc_lab.hosts import Hosts
 from aidc_lab.lab import Lab
 from aidc_lab.layout import Settings
 from aidc_lab.transport import Transfer
+from aidc_lab.waiting import wait_until
 
 SETTINGS = Settings(payload_bytes=256)
 FLOW = Flow("a-h0:eth0", "b-h0:eth0", 10**9)
@@ -30,8 +30,6 @@ _LEAD_PACKETS = 200
 _STRAY_PACKETS = 20
 """What a port may send besides the flow."""
 _TAIL_SECONDS = 0.3
-_PATIENCE_SECONDS = 60.0
-_COOKIE = f"cookie={COOKIE >> 48:#x}"
 # Places in the flow's path.
 _UPLINK, _LONG_LINK, _DOWNLINK = 1, 3, 5
 
@@ -149,7 +147,7 @@ class _Bench:
         return self._trial(event, target, drain, port)
 
     def restart(self, outage_seconds: float) -> tuple[Trial, int]:
-        lab, before, began = self.lab, self._forwarding(), time.monotonic()
+        lab, before = self.lab, tables.Before(self.lab)
 
         def restart() -> None:
             lab.stop_controller()
@@ -158,13 +156,7 @@ class _Bench:
             lab.client.wait_installed()
 
         trial = self._trial("kill -9 and restart", "controller", restart, self.path()[_LONG_LINK])
-        changed = 0
-        for switch, lines in self._forwarding().items():
-            elapsed = time.monotonic() - began
-            rules = lab.ofctl(switch, "dump-flows")
-            ages = re.findall(rf"{_COOKIE}\w+, duration=([\d.]+)s", rules)
-            changed += len({*lines} ^ {*before[switch]}) + sum(float(a) < elapsed for a in ages)
-        return trial, changed
+        return trial, before.changed_rules()
 
     def _trial(
         self, event: str, target: str, happen: Callable[[], None], port: Port, delay: float = 0
@@ -173,7 +165,7 @@ class _Bench:
         before = self._sent_by(port)
 
         def meanwhile() -> None:
-            _wait(lambda: self._sent_by(port) > before + _LEAD_PACKETS, f"no flow uses {port}")
+            wait_until(lambda: self._sent_by(port) > before + _LEAD_PACKETS, f"no flow uses {port}")
             happen()
             time.sleep(_TAIL_SECONDS)
 
@@ -187,13 +179,6 @@ class _Bench:
         interruption = max(sent.lost_packets / reached - delay, 0)
         return Trial(event, target, sent.sent_packets, sent.lost_packets, interruption)
 
-    def _forwarding(self) -> dict[str, list[str]]:
-        """Groups and forwarding rules. Counting rules change with the traffic, by design."""
-        return {
-            switch: [line for line in lines if "cookie=" not in line or _COOKIE in line]
-            for switch, lines in tables.contents(self.lab).items()
-        }
-
     def _sent_by(self, port: Port) -> int:
         number = self.lab.topology.port_number[port]
         counters = self.lab.ofctl(node_of(port), "dump-ports", str(number))
@@ -201,18 +186,10 @@ class _Bench:
 
     def _wait_for_replan(self, port: Port, *, is_down: bool) -> None:
         down = {port, self.lab.topology.peer(port)} if is_down else set()
-        _wait(
+        wait_until(
             lambda: set(self.lab.client.wait_installed().down_ports) == down,
             f"the controller has not noticed the change at {port}",
         )
-
-
-def _wait(condition: Callable[[], bool], otherwise: str) -> None:
-    deadline = time.monotonic() + _PATIENCE_SECONDS
-    while not condition():
-        if time.monotonic() > deadline:
-            raise LabError(otherwise)
-        time.sleep(0.1)
 
 
 def _ended_at(work: Callable[[], None]) -> float:

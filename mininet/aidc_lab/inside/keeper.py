@@ -44,6 +44,7 @@ class Keeper:
             *(network.set_link, network.drop_every, network.shape, network.counters),
             *(network.mark_above, network.configure_routers, network.routes, self.open_console),
             *(self.stay, self.open_prompt, self.start_daemon, self.stop_daemon, self.is_running),
+            self.signal_daemon,
         )
         listener = socket.create_server(str(self._directory.control), family=socket.AF_UNIX)
         by_name = {method.__name__: method for method in methods}
@@ -81,10 +82,13 @@ class Keeper:
                 start_new_session=True,
             )
 
-    def stop_daemon(self, name: str, how: int) -> None:
+    def signal_daemon(self, name: str, how: int) -> None:
         if name not in self._daemons:
             raise LabError(f"no daemon is named {name!r}")
         self._daemons[name].send_signal(how)
+
+    def stop_daemon(self, name: str, how: int) -> None:
+        self.signal_daemon(name, how)
         self._daemons[name].wait(timeout=60)
 
     def is_running(self, name: str) -> bool:

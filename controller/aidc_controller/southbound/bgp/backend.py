@@ -41,6 +41,10 @@ def _host_route(pin: Pin) -> HostRoute | None:
     return HostRoute(f"{pin.dst}/32", next_hop, pin.port, is_anchored=bool(underlay.anchor))
 
 
+def has_all_anchors(topology: Topology) -> bool:
+    return all(topology.node[leaf].anchor for leaf in Anchors(topology).leaves)
+
+
 class Limitation(NamedTuple):
     kind: str
     subject: str

@@ -3,11 +3,11 @@
 import asyncio
 import logging
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from typing import NamedTuple
 
-from aidc.anchors import Anchors
 from aidc.topology import Driver, Topology
+from aidc_controller.southbound.bgp.backend import has_all_anchors
 from aidc_controller.southbound.bgp.session import Terms
 from aidc_controller.southbound.bgp.settings import (
     REPLICA_RESTART_SECONDS,
@@ -41,9 +41,11 @@ class Speaker:
         events: SwitchEvents,
         reconciler: Reconciler,
         generation: int | None = None,
+        is_anchored: Callable[[Topology], bool] = has_all_anchors,
     ) -> None:
         """A replica gives its term's `generation`: microseconds since 1970, which only rise."""
         self._settings, self._events, self._reconciler = settings, events, reconciler
+        self._is_anchored = is_anchored
         usual = RESTART_SECONDS if generation is None else REPLICA_RESTART_SECONDS
         given = settings.restart_seconds
         self._restart_seconds = usual if given is None else given
@@ -64,8 +66,7 @@ class Speaker:
 
     def _follow(self, topology: Topology) -> None:
         """Note which sessions a topology needs, and end those that it does not."""
-        is_anchored = all(topology.node[leaf].anchor for leaf in Anchors(topology).leaves)
-        restart_seconds = self._restart_seconds if is_anchored else 0
+        restart_seconds = self._restart_seconds if self._is_anchored(topology) else 0
         self._wanted = {}
         for node in (node for node in topology.switches if node.driver is Driver.BGP):
             if node.management:

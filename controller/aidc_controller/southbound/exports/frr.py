@@ -9,8 +9,8 @@ from dataclasses import replace
 from ipaddress import IPv4Network
 
 from aidc.abilities import Abilities, Matching
+from aidc.errors import few
 from aidc.fields import Port
-from aidc.formats.cabling import listed
 from aidc.topology import Topology
 from aidc_controller.forwarding.intent import Intent, Pin
 from aidc_controller.southbound.exports.static import StaticExport
@@ -32,7 +32,7 @@ class FrrExport(StaticExport):
         if renamed:
             self.notes.append(
                 "some labels cannot be the names of Linux interfaces, so the files assume that"
-                f" {listed(renamed, 2)}: label the ports as the switches do"
+                f" {few(renamed, 2)}: label the ports as the switches do"
             )
 
     def render(self, intent: Intent) -> str:

@@ -7,9 +7,8 @@ from ipaddress import IPv4Address, IPv4Network
 from typing import NamedTuple
 
 from aidc.abilities import Abilities, Matching
-from aidc.errors import AidcError
+from aidc.errors import AidcError, few
 from aidc.fields import Port
-from aidc.formats.cabling import listed
 from aidc.plan import Plan
 from aidc.topology import Topology, node_of
 from aidc_controller.forwarding.compilation import compile_intents
@@ -54,7 +53,7 @@ class StaticExport(ABC):
             raise AidcError(f"{cause} (--driver-pattern)")
         if left := [name for name in switches if name not in pinned]:
             drivers = " or ".join(sorted({topology.node[name].effective_driver for name in left}))
-            self.notes.append(f"no pins for {listed(left)}, whose driver is {drivers}")
+            self.notes.append(f"no pins for {few(left)}, whose driver is {drivers}")
         self._written = pinned if self.is_guest else set(switches)
         self.abilities = {
             switch.name: can if switch.name in pinned else replace(can, matching=Matching.NOTHING)
@@ -65,7 +64,7 @@ class StaticExport(ABC):
         """The text of each switch's file."""
         nics = {nic for flow in plan.flows for nic in (flow.src, flow.dst)}
         if self.is_guest and (lacking := sorted(nics.difference(self.address))):
-            raise AidcError(f"the jobs use NICs that have no address: {listed(lacking)}")
+            raise AidcError(f"the jobs use NICs that have no address: {few(lacking)}")
         intents = compile_intents(self.topology, plan, self.abilities)
         return {name: self.render(each) for name, each in intents.items() if name in self._written}
 

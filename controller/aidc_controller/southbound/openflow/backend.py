@@ -1,8 +1,9 @@
 """The OpenFlow backend: it lowers an Intent to rules and groups in the tables of `pipeline`."""
 
-from collections.abc import Callable, Hashable, Iterator
-from functools import cache, lru_cache
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import pairwise
+from typing import Any, TypeVar
 
 from aidc.abilities import Abilities
 from aidc.fields import Port
@@ -25,6 +26,7 @@ from aidc_controller.southbound.openflow.values import (
     Exit,
     Field,
     GoTo,
+    Group,
     Match,
     Output,
     OutputChosen,
@@ -35,6 +37,8 @@ from aidc_controller.southbound.openflow.values import (
 from aidc_flowctl import notification
 from aidc_flowctl.frames import ROCE_PORT
 
+T = TypeVar("T")
+_Item = Callable[["_Sender", T], Sequence[Entry]]
 _Field = tuple[int, int, int | None]
 _Part = Callable[[Intent], Iterator[Entry]]
 
@@ -53,26 +57,86 @@ class OpenFlowBackend:
     acknowledges = True
 
     def __init__(self) -> None:
-        self._known: dict[tuple[str, _Part], tuple[object, Entries]] = {}
+        self._known: dict[str, _Lowered] = {}
 
     def device_id(self, node: Node) -> Hashable:
         return node.datapath_id
 
     def lower(self, intent: Intent) -> Entries:
+        known = self._known.get(name := intent.switch.node.name)
+        if not known or known.switch is not intent.switch:
+            known = self._known[name] = _Lowered(intent.switch)
+        local, remote, ports = list[Route](), list[Route](), intent.switch.ports
+        for route in intent.routes:
+            (local if ports[route.ports[0]].faces_nic else remote).append(route)
         return {
-            **self._part(_pipeline, intent, intent.fences, intent.detour_marks, intent.lossy_ports),
-            **self._part(_local_routes, intent, _routes(intent, to_nics=True)),
-            **self._part(_remote_routes, intent, _routes(intent, to_nics=False)),
-            **self._part(_pins, intent, intent.pins, intent.watches),
-            **self._part(_detours, intent, intent.detour_routes, intent.detour_rules),
+            **known.part(_pipeline, intent, intent.fences, intent.detour_marks, intent.lossy_ports),
+            **known.part(_local_routes, intent, local),
+            **known.by_item(_remote_route, Layer.DEFAULT, remote),
+            **known.by_item(_pin, Layer.PLANNED, intent.pins),
+            **known.part(_watches, intent, intent.watches),
+            **known.part(_detours, intent, intent.detour_routes, intent.detour_rules),
         }
 
-    def _part(self, part: _Part, intent: Intent, *inputs: object) -> Entries:
+
+class _Lowered:
+    """The entries of one switch, by what they were made from."""
+
+    def __init__(self, switch: Switch) -> None:
+        self.switch, self._turns = switch, Turns(switch)
+        self._parts: dict[_Part | Layer, tuple[object, Entries]] = {}
+        self._items: dict[Layer, Mapping[Any, Entries]] = {}
+
+    def part(self, part: _Part, intent: Intent, *inputs: object) -> Entries:
         """The entries of one part, which are made again only if its `inputs` have changed."""
-        key, inputs = (intent.switch.node.name, part), (intent.switch, *inputs)
-        if key not in self._known or self._known[key][0] != inputs:
-            self._known[key] = inputs, {entry.key: entry for entry in part(intent)}
-        return self._known[key][1]
+        if part not in self._parts or self._parts[part][0] != inputs:
+            self._parts[part] = inputs, {entry.key: entry for entry in part(intent)}
+        return self._parts[part][1]
+
+    def by_item(self, lower: _Item[T], layer: Layer, items: Sequence[T]) -> Entries:
+        """The entries of routes or pins. Once they have changed, each one's are kept apart."""
+        earlier, entries = self._parts.get(layer, ((), {}))
+        if items != earlier:
+            patched = self._patched(lower, layer, items) if earlier else None
+            entries = self._together(lower, layer, items) if patched is None else patched
+            self._parts[layer] = items, entries
+        return entries
+
+    def _together(self, lower: _Item[T], layer: Layer, items: Sequence[T]) -> Entries:
+        sender = _Sender(self.switch, self._turns, layer)
+        rules = {entry.key: entry for item in items for entry in lower(sender, item)}
+        return rules | {number: group.entry() for number, group in sender.groups.by_id.items()}
+
+    def _patched(self, lower: _Item[T], layer: Layer, items: Sequence[T]) -> Entries | None:
+        """None if two groups want the same id, since then their order matters."""
+        sender, known = _Sender(self.switch, self._turns, layer), self._items.pop(layer, {})
+        own: dict[T, Entries] = {}
+        for item in items:
+            own[item] = known.get(item) or sender.with_groups(lower(sender, item))
+        entries: dict[Hashable, Entry] = {}
+        for part in own.values():
+            entries.update(part)
+        old = self._parts[layer][1]
+        rivals = (n in old and old[n].value != group for n, group in sender.groups.by_id.items())
+        if sender.groups.have_collided or any(rivals):
+            return None
+        self._items[layer] = own
+        return entries
+
+
+class _Sender:
+    """How one layer's rules send by a switch's ports."""
+
+    def __init__(self, switch: Switch, turns: Turns, layer: Layer) -> None:
+        self.switch, self.turns = switch, turns
+        self.groups = Groups(switch.node.datapath_id, layer)
+        self.preferring: dict[object, Output | ToGroup] = {}
+        """By a pin's port, alternates and detour, which many pins have in common."""
+
+    def with_groups(self, rules: Sequence[Entry]) -> Entries:
+        """Rules that have one action in common, and its groups."""
+        groups = map(Group.entry, self.groups.behind(rules[0].value.actions[0]))
+        return {entry.key: entry for entry in (*rules, *groups)}
 
 
 def _pipeline(intent: Intent) -> Iterator[Entry]:
@@ -121,45 +185,30 @@ def _arrival(intent: Intent) -> Iterator[Rule]:
         yield Rule(_FORWARD, Priority.ADMIT, late, (Divert(dscp), GoTo(_DETOUR)))
 
 
-def _routes(intent: Intent, *, to_nics: bool) -> list[Route]:
-    ports = intent.switch.ports
-    return [route for route in intent.routes if ports[route.ports[0]].faces_nic == to_nics]
-
-
 def _local_routes(intent: Intent) -> Iterator[Entry]:
     """Most of a leaf's routes are to its own NICs, and no failure elsewhere changes those."""
-    for prefixes, (port,), _ in _routes(intent, to_nics=True):
-        out = intent.switch.ports[port]
-        yield from _by_prefix(_FORWARD, (IS_IPV4,), prefixes, Output(out.number), out.stage)
+    for prefixes, ports, _ in intent.routes:
+        if (out := intent.switch.ports[ports[0]]).faces_nic:
+            yield from _by_prefix(_FORWARD, (IS_IPV4,), prefixes, Output(out.number), out.stage)
 
 
-def _remote_routes(intent: Intent) -> Iterator[Entry]:
-    switch = intent.switch
-    groups, turns = Groups(switch.node.datapath_id, Layer.DEFAULT), Turns(switch)
-    for prefixes, ports, detour in _routes(intent, to_nics=False):
-        action = groups.spread(_numbers(switch, ports), _exit(switch, detour))
-        match, stage = (*turns.allowing(ports), IS_IPV4), switch.ports[ports[0]].stage
-        yield from _by_prefix(_FORWARD, match, prefixes, action, stage)
-    yield from (group.entry() for group in groups.by_id.values())
+def _remote_route(sender: _Sender, route: Route) -> Sequence[Entry]:
+    switch, (prefixes, ports, detour) = sender.switch, route
+    action = sender.groups.spread(_numbers(switch, ports), _exit(switch, detour))
+    match, stage = (*sender.turns.allowing(ports), IS_IPV4), switch.ports[ports[0]].stage
+    return _by_prefix(_FORWARD, match, prefixes, action, stage)
 
 
-def _pins(intent: Intent) -> Iterator[Entry]:
-    switch = intent.switch
-    groups, turns = Groups(switch.node.datapath_id, Layer.PLANNED), Turns(switch)
+def _pin(sender: _Sender, pin: Pin) -> Sequence[Entry]:
+    switch, out = sender.switch, sender.switch.ports[pin.port]
+    if not (action := sender.preferring.get(way := (pin.port, pin.alternates, pin.detour))):
+        others, last = _numbers(switch, pin.alternates), _exit(switch, pin.detour)
+        action = sender.preferring[way] = sender.groups.prefer(out.number, others, last)
+    match = sender.turns.allowing([pin.port]) + _pinned_traffic(pin)
+    return [Rule(_FORWARD, Priority.PLANNED + pin.specificity, match, (action,)).entry(out.stage)]
 
-    @cache
-    def sending(
-        port: Port, alternates: tuple[Port, ...], detour: Detour | None
-    ) -> tuple[Match, tuple[Output | ToGroup], int]:
-        out = switch.ports[port]
-        action = groups.prefer(out.number, _numbers(switch, alternates), _exit(switch, detour))
-        return turns.allowing([port]), (action,), out.stage
 
-    for pin in intent.pins:
-        allowing, actions, stage = sending(pin.port, pin.alternates, pin.detour)
-        match = allowing + _pinned_traffic(pin)
-        yield Rule(_FORWARD, Priority.PLANNED + pin.specificity, match, actions).entry(stage)
-    yield from (group.entry() for group in groups.by_id.values())
+def _watches(intent: Intent) -> Iterator[Entry]:
     for src, dst in intent.watches:
         match = IS_IPV4, _IS_UDP, _field(_SRC, src), _field(_DST, dst), _IS_ROCE
         copy = Output(CONTROLLER), GoTo(Table.MARK.value)

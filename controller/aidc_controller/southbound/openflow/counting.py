@@ -43,8 +43,10 @@ def counting(points: Points, switch: str) -> frozenset[Rule]:
     rules = {HEAR_LLDP}
     for port in points.topology.ports[switch]:
         rules.update(_port_rules(points, port))
+    address = points.topology.address
     for pair, slot in points.slots.get(switch, {}).items():
-        src, dst = (int.from_bytes(inet_aton(points.topology.address[nic])) for nic in pair)
+        # A site process is given addresses, as its topology lacks the NICs of other sites.
+        src, dst = (int.from_bytes(inet_aton(address.get(nic, nic))) for nic in pair)
         ends = (Field.IPV4_SRC, src, None), (Field.IPV4_DST, dst, None)
         for colour in COLOURS:
             match = IS_IPV4, _has(colour), *ends

@@ -1,11 +1,13 @@
 """The groups behind a switch's rules: ECMP, and failing over without the controller."""
 
 import hashlib
+from collections.abc import Iterator
 from enum import IntEnum
 from functools import lru_cache
 
 from aidc_controller.southbound.openflow.values import (
     GROUP_IDS,
+    Action,
     Exit,
     Group,
     GroupKind,
@@ -35,6 +37,8 @@ class Groups:
         self._dpid, self._ids = dpid, GROUP_IDS[layer :: len(Layer)]
         self.by_id: dict[int, Group] = {}
         """The groups that have been made so far."""
+        self.have_collided = False
+        """Whether the id of one depends on which others there are."""
         self._ecmp_over: dict[tuple[int, ...], ToGroup] = {}
 
     def spread(self, ports: tuple[int, ...], last: Exit | None = None) -> Output | ToGroup:
@@ -55,6 +59,13 @@ class Groups:
             return self._named(Group(0, GroupKind.FAST_FAILOVER, (port, *others), None, last))
         return Output(port)
 
+    def behind(self, action: Action) -> Iterator[Group]:
+        """The group that an action names, if any, and the one that this falls back on."""
+        number = action.group if isinstance(action, ToGroup) else None
+        while number is not None:
+            yield self.by_id[number]
+            number = self.by_id[number].fallback
+
     def _ecmp(self, ports: tuple[int, ...]) -> ToGroup:
         # Pins that prefer different uplinks all fall back on the same group.
         if (ports := tuple(sorted(ports))) not in self._ecmp_over:
@@ -65,10 +76,10 @@ class Groups:
     def _named(self, contents: Group) -> ToGroup:
         index = _hash_of(*contents[1:])
         while True:
-            group = contents._replace(id=self._ids[index % len(self._ids)])
+            group = Group(self._ids[index % len(self._ids)], *contents[1:])
             if self.by_id.setdefault(group.id, group) == group:
                 return ToGroup(group.id)
-            index += 1
+            index, self.have_collided = index + 1, True
 
 
 @lru_cache(maxsize=2**14)
@@ -79,8 +90,13 @@ def _buckets(dpid: int, ports: tuple[int, ...]) -> tuple[int, ...]:
     would all go left at the next.
     """
     buckets = ports * max(1, ECMP_BUCKETS // len(ports))
-    order = sorted(range(len(buckets)), key=lambda index: _digest(f"({dpid}, {index})"))
-    return tuple(buckets[index] for index in order)
+    order = _order(dpid, max(len(buckets), ECMP_BUCKETS))
+    return tuple([buckets[index] for index in order if index < len(buckets)])
+
+
+@lru_cache(maxsize=2**16)
+def _order(dpid: int, count: int) -> list[int]:
+    return sorted(range(count), key=lambda index: _digest(f"({dpid}, {index})"))
 
 
 @lru_cache(maxsize=2**16)
@@ -94,6 +110,5 @@ def _hash_of(
     return _digest(f"Group(id=0, {fields})")
 
 
-@lru_cache(maxsize=2**16)
 def _digest(text: str) -> int:
     return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest())

@@ -2,14 +2,19 @@
 
 import asyncio
 import ssl
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
+from functools import partial
+from typing import Any
 
 from aidc_controller.process.listening import bind_stream
 from aidc_controller.southbound.device import SwitchEvents
 from aidc_controller.southbound.openflow.observer import OpenFlowObservers
 from aidc_controller.southbound.openflow.session import Session
 from aidc_controller.southbound.openflow.switch import OpenFlowSwitch
+
+Admit = Callable[[Mapping[str, Any] | None, int], Awaitable[None]]
+"""Takes a peer's certificate and the datapath id that it claims. It raises to refuse the peer."""
 
 
 @asynccontextmanager
@@ -21,6 +26,7 @@ async def accepting_switches(
     read_only: bool = False,
     tls: ssl.SSLContext | None = None,
     observers: OpenFlowObservers | None = None,
+    admit: Admit | None = None,
 ) -> AsyncIterator[str]:
     """Gives the address that was bound. Leaving the block closes every connection."""
     serving: dict[Session, asyncio.Task[None]] = {}
@@ -30,7 +36,8 @@ async def accepting_switches(
     async def on_connection(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         session = Session(reader, writer, read_only=read_only)
         observed.append(switch := driver(session, events))
-        serving[session] = asyncio.create_task(switch.serve())
+        admitting = partial(admit, writer.get_extra_info("peercert")) if admit else None
+        serving[session] = asyncio.create_task(switch.serve(admitting))
         serving[session].add_done_callback(lambda _: serving.pop(session))
         serving[session].add_done_callback(lambda _: observed.remove(switch))
 

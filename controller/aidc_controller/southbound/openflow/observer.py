@@ -6,10 +6,12 @@ changes only when a port comes up, so that is when they are sent.
 
 import asyncio
 import time
-from collections.abc import Collection, Iterable, Set
+from collections.abc import Collection, Iterable, Mapping, Set
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
+from aidc.addressing import assign_port_numbers
 from aidc.fields import Port
 from aidc.topology import Node, Role, Topology
 from aidc_controller.southbound.observer import ignoring_failures
@@ -69,7 +71,8 @@ class OpenFlowObservers:
         for dpid, switch in switches.items():
             for number, frame in switch.instruments.take_heard():
                 here, there = End(dpid, number), lldp.sender(frame)
-                if there and there.dpid in switches:
+                # The switch at the far end may be another site process's.
+                if there and (there.dpid in switches or there.dpid in self._names.nodes):
                     for end in (here, there):
                         peers.pop(peers.pop(end, end), None)
                     peers[here], peers[there] = there, here
@@ -135,27 +138,35 @@ class OpenFlowObserver:
         await self._switch.instruments.send([(self._names.numbers[port], lldp.PROBE)] * count)
 
     def _declared(self) -> dict[int, Port]:
-        return self._names.ports.get(self._switch.dpid, {})
+        return self._names.ports(self._switch.dpid)
 
 
 class _Names:
-    """A topology's names for datapath ids and port numbers."""
+    """A topology's names for datapath ids and port numbers, worked out only when asked for."""
 
     def __init__(self, topology: Topology | None) -> None:
         self.topology = topology
-        self.nodes = {node.datapath_id: node for node in topology.switches} if topology else {}
-        self.numbers = topology.port_number if topology else {}
-        ports = topology.ports if topology else {}
-        self.ports = {
-            dpid: {self.numbers[port]: port for port in ports[node.name]}
-            for dpid, node in self.nodes.items()
-        }
+        self._ports: dict[int, dict[int, Port]] = {}
+
+    @cached_property
+    def nodes(self) -> dict[int, Node]:
+        return {node.datapath_id: node for node in self.topology.switches} if self.topology else {}
+
+    @property
+    def numbers(self) -> Mapping[Port, int]:
+        return self.topology.port_number if self.topology else {}
+
+    def ports(self, dpid: int) -> dict[int, Port]:
+        if dpid not in self._ports and self.topology and (node := self.nodes.get(dpid)):
+            numbers = assign_port_numbers(self.topology.ports[node.name])
+            self._ports[dpid] = {number: port for port, number in numbers.items()}
+        return self._ports.get(dpid, {})
 
     def switch(self, dpid: int) -> str:
         return self.nodes[dpid].name if dpid in self.nodes else f"switch-{dpid:x}"
 
     def port(self, dpid: int, number: int) -> Port:
-        return self.ports.get(dpid, {}).get(number) or f"{self.switch(dpid)}:{number}"
+        return self.ports(dpid).get(number) or f"{self.switch(dpid)}:{number}"
 
 
 async def _announce(switch: "OpenFlowSwitch", ports: Iterable[int]) -> None:

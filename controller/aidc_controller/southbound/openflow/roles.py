@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable
 from os_ken.ofproto import ofproto_v1_3 as ofp
 from os_ken.ofproto import ofproto_v1_3_parser as parser
 
-from aidc_controller.southbound.device import SwitchEvents
+from aidc_controller.southbound.device import OutrankedError, SwitchEvents
 from aidc_controller.southbound.openflow.codec import PROTOCOL
 from aidc_controller.southbound.openflow.session import Session
 from aidc_controller.southbound.openflow.switch import OpenFlowSwitch
@@ -18,15 +18,23 @@ from aidc_controller.southbound.openflow.switch import OpenFlowSwitch
 
 class SharedSwitch(OpenFlowSwitch):
     def __init__(
-        self, session: Session, events: SwitchEvents, generation: Callable[[], Awaitable[int]]
+        self,
+        session: Session,
+        events: SwitchEvents,
+        generation: Callable[[], Awaitable[int]],
+        on_outranked: Callable[[], None] = lambda: None,
     ) -> None:
         super().__init__(session, events)
-        self._generation = generation
+        self._generation, self._on_outranked = generation, on_outranked
         self._is_master = False
 
     async def _take_charge(self) -> None:
         role = ofp.OFPCR_ROLE_MASTER
-        await self.session.ask(parser.OFPRoleRequest(PROTOCOL, role, await self._generation()))
+        try:
+            await self.session.ask(parser.OFPRoleRequest(PROTOCOL, role, await self._generation()))
+        except OutrankedError:
+            self._on_outranked()
+            raise
         self._is_master = True
         await super()._take_charge()
 

@@ -17,7 +17,7 @@ from typing import Any
 from os_ken.ofproto import ofproto_v1_3 as ofp
 from os_ken.ofproto import ofproto_v1_3_parser as parser
 
-from aidc_controller.southbound.device import SwitchError
+from aidc_controller.southbound.device import OutrankedError, SwitchError
 from aidc_controller.southbound.openflow.codec import HEADER, PROTOCOL, serialise
 
 ECHO_SECONDS = 5.0
@@ -33,6 +33,10 @@ _HARMLESS = (
     ofp.OFPT_ECHO_REQUEST,
     ofp.OFPT_FEATURES_REQUEST,
     ofp.OFPT_MULTIPART_REQUEST,
+)
+_OUTRANKED = (
+    (ofp.OFPET_BAD_REQUEST, ofp.OFPBRC_IS_SLAVE),
+    (ofp.OFPET_ROLE_REQUEST_FAILED, ofp.OFPRRFC_STALE),
 )
 
 _Replies = asyncio.Queue[bytes | None]
@@ -158,5 +162,6 @@ async def _next(replies: _Replies) -> bytes:
         raise SwitchError("the connection closed")
     if reply[1] == ofp.OFPT_ERROR:
         kind, code = _ERROR.unpack_from(reply)
-        raise SwitchError(f"the switch answered {ofp.ofp_error_code_to_str(kind, code)}")
+        error = OutrankedError if (kind, code) in _OUTRANKED else SwitchError
+        raise error(f"the switch answered {ofp.ofp_error_code_to_str(kind, code)}")
     return reply

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from os_ken.ofproto import ofproto_v1_3 as ofp
@@ -42,14 +42,14 @@ class OpenFlowSwitch:
         """The ports that have gone down since the observer last emptied this set."""
         self._ports: dict[int, Any] = {}
         """The latest description of each port."""
-        self._reports_liveness = False
+        self._reports_liveness = self._is_admitted = False
         self.instruments = OpenFlowInstruments(session)
         self._events = events
         self._group_ids: set[int] = set()
         self._early_ports: list[bytes] | None = []
 
-    async def serve(self) -> None:
-        """Run the connection until it ends."""
+    async def serve(self, admit: Callable[[int], Awaitable[None]] | None = None) -> None:
+        """Run the connection until it ends. `admit` gets the datapath id, and may wait or raise."""
         try:
             async with asyncio.timeout(HANDSHAKE_SECONDS):
                 await self.session.greet()
@@ -58,6 +58,9 @@ class OpenFlowSwitch:
                 tasks.create_task(self.session.keep_alive())
                 async with asyncio.timeout(HANDSHAKE_SECONDS):
                     await self._introduce()
+                if admit:
+                    await admit(self.dpid)
+                self._is_admitted = True
                 await self._take_charge()
                 self.is_ready = True
                 self._events.connected(self)
@@ -153,7 +156,7 @@ class OpenFlowSwitch:
         elif kind == ofp.OFPT_PORT_STATUS:
             self._note_port(message)
             self._events.ports_changed(self)
-        elif kind == ofp.OFPT_PACKET_IN:
+        elif kind == ofp.OFPT_PACKET_IN and self._is_admitted:
             packet = parse(message)
             if sample := sample_of(packet.data):
                 self._events.sampled(self, sample)

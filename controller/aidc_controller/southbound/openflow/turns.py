@@ -8,6 +8,7 @@ a PFC wait cycle between tiers, in whatever order switches take an update.
 
 from collections.abc import Iterable
 from functools import reduce
+from itertools import repeat
 from operator import or_
 
 from aidc.fields import Port
@@ -41,5 +42,5 @@ class Turns:
 
     def allowing(self, ports: Iterable[Port]) -> Match:
         """What a rule must match in order to send by these ports."""
-        ways = reduce(or_, (self._way.get(port, 0) for port in ports))
+        ways = reduce(or_, set(map(self._way.get, ports, repeat(0))))
         return ((Field.METADATA.value, 0, ways),) if ways else ()

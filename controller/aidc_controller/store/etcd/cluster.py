@@ -3,17 +3,18 @@
 import base64
 import json
 import re
+import ssl
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
 from etcd3gw.client import Etcd3Client
 from etcd3gw.exceptions import Etcd3Exception
 
-from aidc.credentials import Credentials
+from aidc.credentials import Credentials, is_local, load_tls
 from aidc.errors import AidcError
 from aidc.status import ControllerError, Reason
 
@@ -30,6 +31,7 @@ _URL = re.compile(rf"etcd://({_MEMBER}(?:,{_MEMBER})*)(?:/([\w.-]*))?", re.ASCII
 _FINAL_CODES = (3, 5, 7, 8, 11, 15, 16)
 # This shares its code with "no space", but only means that the member is behind with its work.
 _BUSY = "too many requests"
+_NEEDS_LOGIN = re.compile("invalid auth token|user name is empty|auth store is old")
 _FULL = "; compact and defragment it, disarm its alarm, and set --auto-compaction-retention"
 
 
@@ -51,7 +53,9 @@ class Location:
     name: str
     """Fabrics that share a cluster have different names."""
     credentials: Credentials = field(default_factory=Credentials)
-    """With a CA, the members are reached over TLS."""
+    """With a CA, the members are reached over TLS. The token is an etcd user's USER:PASSWORD."""
+    folder: str = ""
+    """What its keys begin with, after the name."""
 
     @classmethod
     def parse(cls, url: str, credentials: Credentials | None = None) -> "Location":
@@ -61,10 +65,25 @@ class Location:
         (credentials := credentials or Credentials()).check_files()
         parts = (member.rpartition(":") for member in found[1].split(","))
         members = tuple((host.strip("[]"), int(port)) for host, _, port in parts)
+        if credentials.token and not credentials.ca and not all(map(is_local, found[1].split(","))):
+            raise AidcError("etcd's password is not sent in the clear: give the CA (--store-ca)")
         return cls(members, found[2] or "default", credentials)
 
     def key(self, suffix: str) -> str:
-        return f"/aidc/{self.name}/{suffix}"
+        return f"/aidc/{self.name}/{self.folder}{suffix}"
+
+    def within(self, folder: str) -> "Location":
+        return replace(self, folder=f"{self.folder}{folder}/")
+
+    @property
+    def span(self) -> tuple[str, str]:
+        """Its first key, and the first key after all of its own: "0" follows "/"."""
+        return self.key(""), self.key("").removesuffix("/") + "0"
+
+    def tls(self) -> ssl.SSLContext | None:
+        given = self.credentials
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        return load_tls(context, given.ca, given.certificate, given.key) if given.ca else None
 
 
 class Item(NamedTuple):
@@ -80,13 +99,16 @@ class Answer(NamedTuple):
     revision: int
     items: list[Item]
     """All that the transaction read."""
+    counts: Sequence[int] = ()
+    """How many keys there are in each range that it read."""
 
 
 class Cluster:
     """For one thread at a time. A request may reach several members, so it must bear repeating."""
 
     def __init__(self, location: Location, timeout: float) -> None:
-        given = location.credentials
+        self.location, given = location, location.credentials
+        self._authorization: dict[str, str] = {}
         ca, key, own = (str(f) if f else None for f in (given.ca, given.key, given.certificate))
         self._members = deque(
             Etcd3Client(host, port, "https" if ca else "http", ca, key, own, timeout, "/v3/")
@@ -100,7 +122,7 @@ class Cluster:
         for _ in range(len(self._members)):
             member, refusal = self._members[0], ""
             try:
-                if "error" not in (answer := member.post(member.get_url(path), json=body)):
+                if "error" not in (answer := self._ask(member, path, body)):
                     return answer
             except Etcd3Exception as error:
                 refusal, hint = _refusal(error), _tls_hint(error) or hint
@@ -122,19 +144,38 @@ class Cluster:
         self, then: Sequence[Json], only_if: Sequence[Json] = (), otherwise: Sequence[Json] = ()
     ) -> Answer:
         answer = self.post("kv/txn", {"compare": only_if, "success": then, "failure": otherwise})
-        items = [
-            _item(kv)
-            for response in answer.get("responses", ())
-            for kv in response.get("response_range", {}).get("kvs", ())
-        ]
-        return Answer(answer.get("succeeded", False), int(answer["header"]["revision"]), items)
+        reads = [r["response_range"] for r in answer.get("responses", ()) if "response_range" in r]
+        return Answer(
+            answer.get("succeeded", False),
+            int(answer["header"]["revision"]),
+            [_item(kv) for read in reads for kv in read.get("kvs", ())],
+            [int(read.get("count", 0)) for read in reads],
+        )
 
     def read(self, key: str) -> Item | None:
         return next(iter(self.transact([get(key)]).items), None)
 
+    def endpoint(self, path: str) -> tuple[str, dict[str, str]]:
+        """The URL and the headers of a request to the member in use. Any thread may ask."""
+        return self._members[0].get_url(path), self._authorization
+
     def close(self) -> None:
         for member in self._members:
             member.session.close()
+
+    def _ask(self, member: Etcd3Client, path: str, body: Json) -> Any:
+        """It logs in when etcd asks for that: at first, and whenever its token has expired."""
+        login = self.location.credentials.token
+        try:
+            return member.post(member.get_url(path), json=body, headers=self._authorization)
+        except Etcd3Exception as error:
+            if not login or not _NEEDS_LOGIN.search(str(error.detail_text)):
+                raise
+        user, _, password = login.partition(":")
+        url = member.get_url("auth/authenticate")
+        token = member.post(url, json={"name": user, "password": password})["token"]
+        self._authorization = {"Authorization": token}
+        return member.post(member.get_url(path), json=body, headers=self._authorization)
 
 
 def with_retries(request: Callable[[], T]) -> T:
@@ -146,8 +187,13 @@ def with_retries(request: Callable[[], T]) -> T:
     return request()
 
 
-def get(key: str, end: str = "", limit: int = 0) -> Json:
-    return {"request_range": {"key": _text(key), "range_end": _text(end), "limit": limit}}
+def key_range(key: str, end: str = "") -> Json:
+    return {"key": _text(key), "range_end": _text(end)}
+
+
+def get(key: str, end: str = "", limit: int = 0, **options: int) -> Json:
+    """`options` are those of etcd's RangeRequest, such as `keys_only`."""
+    return {"request_range": {**key_range(key, end), "limit": limit, **options}}
 
 
 def put(key: str, value: bytes, lease: int = 0) -> Json:
@@ -155,7 +201,7 @@ def put(key: str, value: bytes, lease: int = 0) -> Json:
 
 
 def delete(start: str, end: str) -> Json:
-    return {"request_delete_range": {"key": _text(start), "range_end": _text(end)}}
+    return {"request_delete_range": key_range(start, end)}
 
 
 def written_at(key: str, revision: int) -> Json:

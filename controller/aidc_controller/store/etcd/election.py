@@ -1,8 +1,9 @@
 """Which replica leads: the one whose lease holds the key `leader`.
 
 Invariants:
-- A term ends by the leader's own clock no later than its lease does.
-- Nothing rests on that, as a stalled etcd can revoke a lease early:
+- A term ends by the leader's own clock TERM_SECONDS after its last renewal, or as soon as etcd
+  says that its lease is gone.
+- Nothing rests on that, as a lease may be shorter, and a stalled etcd can revoke one early:
   etcd checks a term's `fence`, and switches its `generation`.
 - Generations only rise. They start from the time of day, so that a new cluster's are above those
   that the switches remember from an old one.
@@ -16,10 +17,12 @@ from dataclasses import dataclass
 from aidc.status import ControllerError
 from aidc_controller.store.etcd.cluster import Cluster, Json, Location, get, put, written_at
 
-LEASE_SECONDS = 5
+TERM_SECONDS = 5
+"""Long enough to outlast an election in etcd, after which all leases start afresh."""
 RENEW_SECONDS = 0.5
-
-_ATTEMPT_SECONDS = 1.0
+POLL_SECONDS = 0.25
+"""How often a standby asks whether there still is a leader."""
+ATTEMPT_SECONDS = 1.0
 
 
 @dataclass
@@ -31,6 +34,8 @@ class Term:
     expires_at: float
     """By `time.monotonic`."""
     is_given_up: bool = False
+    previous: int = 0
+    """The generation of the term before, whoever had that."""
 
     @property
     def is_current(self) -> bool:
@@ -40,8 +45,8 @@ class Term:
 class Election:
     """Calls block, and raise ControllerError if etcd fails."""
 
-    def __init__(self, location: Location) -> None:
-        self._cluster = Cluster(location, _ATTEMPT_SECONDS)
+    def __init__(self, location: Location, lease_seconds: int = TERM_SECONDS) -> None:
+        self._cluster, self._lease_seconds = Cluster(location, ATTEMPT_SECONDS), lease_seconds
         self._leader, self._generation = location.key("leader"), location.key("generation")
 
     def campaign(self, address: str) -> Term | str:
@@ -55,18 +60,22 @@ class Election:
         known = int(last.value) if last and re.fullmatch(rb"\d{1,18}", last.value) else 0
         generation = max(known + 1, time.time_ns() // 1000)
         asked_at = time.monotonic()
-        lease = int(self._cluster.post("lease/grant", {"TTL": LEASE_SECONDS})["ID"])
+        lease = int(self._cluster.post("lease/grant", {"TTL": self._lease_seconds})["ID"])
         answer = self._cluster.transact(
             [put(self._leader, address.encode(), lease), put(self._generation, b"%d" % generation)],
             only_if=[written_at(self._generation, last.revision if last else 0)],
         )
         fence = written_at(self._leader, answer.revision)
-        term = Term(generation, lease, fence, asked_at + LEASE_SECONDS)
+        term = Term(generation, lease, fence, asked_at + TERM_SECONDS, previous=known)
         if answer.succeeded:
             return term
         # An attempt that got no answer may have won, with this lease.
         self.resign(term)
         return ""
+
+    def reach(self) -> None:
+        """Return if etcd answers."""
+        self._cluster.read(self._leader)
 
     def renew(self, term: Term) -> None:
         asked_at = time.monotonic()
@@ -74,15 +83,17 @@ class Election:
         # Without a read in it, a member answers a transaction from its own copy, however old.
         is_held = self._cluster.transact([get(self._leader)], only_if=[term.fence]).succeeded
         if is_held and int(lease.get("TTL", 0)) > 0 and term.is_current:
-            term.expires_at = asked_at + LEASE_SECONDS
+            term.expires_at = asked_at + TERM_SECONDS
         else:
             term.is_given_up = True
 
-    def resign(self, term: Term) -> None:
-        """Let another take over at once. If etcd fails, the lease runs out by itself."""
+    def resign(self, term: Term) -> bool:
+        """Let another take over at once. False if etcd fails: the lease then runs out by itself."""
         term.is_given_up = True
         with suppress(ControllerError):
             self._cluster.post("lease/revoke", {"ID": term.lease})
+            return True
+        return False
 
     def close(self) -> None:
         self._cluster.close()

@@ -13,14 +13,16 @@ Invariants:
   request that was delayed in the network can write.
 - If it cannot be learnt whether a commit took effect, the term is given up. The next leader
   reads what is so.
+- A reader that has followed the log reads only the entries after the last that it knows.
 """
 
 import itertools
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, closing, contextmanager, suppress
+from typing import NamedTuple
 
 from aidc.status import ControllerError, Reason
 from aidc_controller.store import DamagedStoreError, archive
@@ -40,10 +42,13 @@ from aidc_controller.store.etcd.cluster import (
     written_at,
 )
 from aidc_controller.store.etcd.election import RENEW_SECONDS, Election, Term
+from aidc_controller.store.etcd.watch import watching
 
 CHUNK_BYTES = 2**20
 MAX_ENTRIES = 1000
 """A snapshot is written after this many, or once they hold more than it would."""
+INTENTS = "intent"
+"""The folder of the sites' logs, which follow from this one."""
 
 _ATTEMPT_SECONDS = 3.0
 _CHUNKS_PER_READ = 64
@@ -53,24 +58,33 @@ _LINK = "\0link"
 _Transact = Callable[[Sequence[Json]], Answer]
 
 
+class _Followed(NamedTuple):
+    """How far a reader that does not write has read."""
+
+    newest: str
+    chunks: int
+
+
 class EtcdStore:
     """Load it, with its `term` set, before the first commit."""
 
-    def __init__(self, location: Location) -> None:
+    def __init__(self, location: Location, attempt_seconds: float = _ATTEMPT_SECONDS) -> None:
         self.term: Term | None = None
-        self._cluster = Cluster(location, _ATTEMPT_SECONDS)
+        self._cluster = Cluster(location, attempt_seconds)
         self._log, self._log_end = location.key("log/"), location.key("log0")
         self._head = Item(location.key("head"), b"", 0)
         self._serials = itertools.count()
         self._contents: dict[str, bytes] = {}
         self._entry_sizes: list[int] = []
+        self._followed: _Followed | None = None
 
     def load(self) -> dict[str, bytes]:
         self._head = with_retries(self._stored_head)
         contents = self._read(self._transact)
-        for name, data in self._entries(self._transact, self._end, self._log_end).items():
+        self._followed = None
+        for name, parts in self._entries(self._transact, self._end, self._log_end).items():
             with suppress(ValueError):
-                archive.decode(data)
+                archive.decode(b"".join(parts))
                 raise self._damaged(f"entry {name} was committed, but `head` is lost or older")
         return contents
 
@@ -80,10 +94,18 @@ class EtcdStore:
         A snapshot deletes every earlier entry at once, so one that the leader writes meanwhile
         makes this fail. It cannot give contents that never were.
         """
-        if (head := self._stored_head()) == self._head:
+        self._head = self._stored_head()
+        if self._newest == (self._followed.newest if self._followed else ""):
             return None
-        self._head = head
         return self._read(self._cluster.transact)
+
+    def watched(self) -> AbstractAsyncContextManager[Callable[[], Awaitable[None]]]:
+        """Gives a function that waits until there may be something to `peek` at."""
+        return watching(self._cluster, self._head.key)
+
+    def drop_intents(self) -> None:
+        """Delete what a planner has published to sites, so that none ever takes it for current."""
+        self._transact([delete(*self._cluster.location.within(INTENTS).span)])
 
     def commit(self, writes: Mapping[str, bytes | None]) -> None:
         contents, sizes = archive.applied(self._contents, writes), self._entry_sizes
@@ -115,35 +137,50 @@ class EtcdStore:
         return self._cluster.read(self._head.key) or Item(self._head.key, b"", 0)
 
     def _read(self, transact: _Transact) -> dict[str, bytes]:
-        everything: dict[str, bytes | None] = {}
-        self._entry_sizes, last = [], ""
-        for name, data in self._entries(transact, self._log, self._end).items():
+        """Read what has come since the last time, or else everything."""
+        if known := self._followed:
+            start = f"{self._log}{known.newest}0"
+            # If a snapshot or damage has removed any earlier chunk, the count shows it.
+            if transact([get(self._log, start, count_only=True)]).counts == [known.chunks]:
+                with suppress(DamagedStoreError):
+                    return self._read_after(transact, known)
+        return self._read_after(transact, _Followed("", 0))
+
+    def _read_after(self, transact: _Transact, known: _Followed) -> dict[str, bytes]:
+        last, chunks = known
+        everything: dict[str, bytes | None] = {**self._contents} if last else {}
+        sizes = [*self._entry_sizes] if last else []
+        start = f"{self._log}{last}0" if last else self._log
+        for name, parts in self._entries(transact, start, self._end).items():
             try:
-                writes = archive.decode(data)
+                writes = archive.decode(b"".join(parts))
             except ValueError as error:
                 raise self._damaged(f"entry {name!r:.60} cannot be read: {error}") from None
             # 0.1.0 writes no link, or copies that of another entry into a snapshot.
             own, _, earlier = (writes.pop(_LINK, None) or b"").decode().partition(" ")
-            if own == name and earlier != last:
+            is_linked = own == name
+            if (is_linked and earlier != last) or (known.newest and not is_linked):
                 raise self._damaged(f"the entry before {name} is missing")
             everything |= writes
-            self._entry_sizes.append(_size(writes))
-            last = name
+            sizes.append(_size(writes))
+            last, chunks = name, chunks + len(parts)
         if last != self._newest:
             raise self._damaged(f"`head` names entry {self._newest!r:.60}, which is missing")
-        self._contents = archive.applied({}, everything)
+        self._contents, self._entry_sizes = archive.applied({}, everything), sizes
+        self._followed = _Followed(last, chunks)
         return dict(self._contents)
 
     def _damaged(self, how: str) -> DamagedStoreError:
         return DamagedStoreError(f"under {self._log} in etcd, {how}")
 
-    def _entries(self, transact: _Transact, start: str, end: str) -> dict[str, bytes]:
+    def _entries(self, transact: _Transact, start: str, end: str) -> dict[str, list[bytes]]:
+        """The chunks of each entry."""
         chunks = defaultdict(list)
         while start < end and (items := transact([get(start, end, _CHUNKS_PER_READ)]).items):
             for item in items:
                 chunks[item.key.removeprefix(self._log).rpartition("/")[0]].append(item.value)
-            start = items[-1].key + "\0"
-        return {name: b"".join(parts) for name, parts in chunks.items()}
+            start = items[-1].key + "\0" if len(items) == _CHUNKS_PER_READ else end
+        return chunks
 
     def _append(self, writes: Mapping[str, bytes | None], *, is_snapshot: bool) -> None:
         assert self.term

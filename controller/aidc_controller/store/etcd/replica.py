@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
@@ -12,7 +11,13 @@ from aidc.errors import AidcError
 from aidc.status import ControllerError, NotLeaderError, Reason
 from aidc_controller.store import DamagedStoreError
 from aidc_controller.store.etcd.cluster import Location
-from aidc_controller.store.etcd.election import RENEW_SECONDS, Election, Term
+from aidc_controller.store.etcd.election import (
+    POLL_SECONDS,
+    RENEW_SECONDS,
+    TERM_SECONDS,
+    Election,
+    Term,
+)
 from aidc_controller.store.etcd.log import EtcdStore
 
 log = logging.getLogger(__name__)
@@ -22,20 +27,24 @@ T = TypeVar("T")
 Follow = Callable[[Mapping[str, bytes]], Awaitable[None]]
 """Takes the store's contents while another replica leads, to prepare for a takeover."""
 
-POLL_SECONDS = 0.25
-FOLLOW_SECONDS = 2.0
-"""Less than the lease, so the last of a dead leader's changes is taken up before its term ends."""
+FOLLOW_SECONDS = 0.5
+"""A standby takes up changes at most this often. A dead leader's lease lasts much longer."""
 
 
 class Replica:
-    def __init__(self, location: Location) -> None:
-        self.store = EtcdStore(location)
+    def __init__(self, location: Location, lease_seconds: int = TERM_SECONDS) -> None:
+        self.location, self.store = location, EtcdStore(location)
         self.refusal = NotLeaderError("this replica is starting")
         """What to tell clients until it leads."""
-        self._election = Election(location)
-        self._has_won = asyncio.Event()
+        self._election = Election(location, lease_seconds)
+        self._has_won, self._taking_up = asyncio.Event(), asyncio.Lock()
         # A thread of its own, so that no amount of other work delays a renewal.
         self._thread = ThreadPoolExecutor(max_workers=1)
+
+    def term(self) -> Term:
+        """For the parts that run only once it leads."""
+        assert self.store.term
+        return self.store.term
 
     async def generation(self) -> int:
         """The term's generation, once it has begun."""
@@ -49,14 +58,23 @@ class Replica:
         """Wait to be elected. When the term ends, the block is cancelled and raises NOT_LEADER."""
         # Even with nothing to follow, the planner's process takes seconds to start.
         await follow({})
-        term = self.store.term = await self._win(address, follow)
+        following = asyncio.create_task(self._follow(follow))
+        try:
+            term = self.store.term = await self._win(address)
+        except BaseException:
+            following.cancel()
+            raise
         self._has_won.set()
         try:
             async with asyncio.timeout_at(term.expires_at) as limit:
                 renewing = asyncio.create_task(self._renew(term, limit))
                 try:
+                    # Cancelling a call to the planner would discard all that it has prepared.
+                    async with self._taking_up:
+                        following.cancel()
                     yield
                 finally:
+                    following.cancel()
                     renewing.cancel()
         except TimeoutError:
             raise _deposed() from None
@@ -70,8 +88,7 @@ class Replica:
         self._thread.submit(self._election.close)
         self._thread.shutdown(wait=False)
 
-    async def _win(self, address: str, follow: Follow) -> Term:
-        follow_at = 0.0
+    async def _win(self, address: str) -> Term:
         while True:
             try:
                 result = await self._run(lambda: self._election.campaign(address))
@@ -85,14 +102,20 @@ class Replica:
                     self._report("the replicas are electing a leader")
                 else:
                     self._report(f"this replica stands by for {result}", result)
-                    if time.monotonic() >= follow_at:
-                        await self._catch_up(follow)
-                        follow_at = time.monotonic() + FOLLOW_SECONDS
             await asyncio.sleep(POLL_SECONDS)
+
+    async def _follow(self, follow: Follow) -> None:
+        async with self.store.watched() as changed:
+            while True:
+                await changed()
+                if self.refusal.leader:
+                    async with self._taking_up:
+                        await self._catch_up(follow)
+                    await asyncio.sleep(FOLLOW_SECONDS)
 
     async def _catch_up(self, follow: Follow) -> None:
         try:
-            if stored := await self._run(self.store.peek):
+            if stored := await asyncio.to_thread(self.store.peek):
                 await follow(stored)
         except AidcError as error:
             log.info("cannot follow the leader, so a takeover may be slower: %s", error)
