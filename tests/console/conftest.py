@@ -4,10 +4,12 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from aidc.formats import load_topology
+from aidc.formats import load_job, load_topology
 from aidc.plan import Plan, PlannedFlow, Summary
-from aidc_controller.web.export import plan_snapshot
+from aidc_controller.web import site
+from aidc_controller.web.plan_snapshot import plan_snapshot
 from aidc_te.routing import Routes
+from tests.support.console import Console
 from tests.support.controllers import client, embedded, serve, shared_controller
 from tests.support.labs import lab_home
 
@@ -36,6 +38,44 @@ def page(browser):
         context.on("console", lambda said: "Policy" in said.text and errors.append(said.text))
         yield context.new_page()
     assert errors == []
+
+
+@pytest.fixture(scope="package")
+def shared_console(tmp_path_factory):
+    console = Console(tmp_path_factory.mktemp("state"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(site, "UPDATE_SECONDS", 0.25)
+        yield console
+    console.stop()
+
+
+@pytest.fixture
+def console(shared_console, two_sites):
+    """It has the two sites and no past. Starting a controller for each test would be slow."""
+    console, client = shared_console, shared_console.client
+    client.apply_topology(two_sites)
+    client.wait_installed()
+    console.call(console.controller.monitor.look)
+    console.call(console.controller.events._events.clear)
+    yield console
+    for job in client.list_jobs():
+        client.delete_job(job.name)
+    for drain in client.get_operations().drains:
+        client.undrain(drain.target, owner=drain.owner)
+    for port in client.wait_installed().down_ports:
+        console.set_link(port, up=True)
+    client.set_bypass(False)
+    client.wait_drains()
+    telemetry = console.controller.telemetry
+    telemetry.history.entries, telemetry.healer.ongoing, telemetry.healer._health = (), (), None
+    telemetry.healer._records.clear()
+
+
+@pytest.fixture
+def training(console, examples):
+    console.client.submit_job(load_job(examples / "train.yaml"))
+    console.client.wait_installed()
+    return console
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 """The console in Chromium, on a lab that carries packets."""
 
+import re
 import threading
 from contextlib import contextmanager
 
@@ -78,7 +79,7 @@ def test_a_flow_shows_its_path_and_injected_loss_shows_on_its_link(aidc, lab, pa
 
     page.get_by_role("link", name=lossy, exact=True).first.click()
     [(name, load, *_), _] = rows(page, "Links, worst first")
-    assert (name, load) == (hops[2], "drained")
+    assert (name, load) == (hops[2], "quarantined")
 
     def shown_and_counted():
         shown = table(page, "Links, worst first").locator(".fault").inner_text().split()[0]
@@ -91,13 +92,7 @@ def test_a_flow_shows_its_path_and_injected_loss_shows_on_its_link(aidc, lab, pa
     metrics = page.request.get(f"{lab.open_console()}metrics").text()
     assert f'aidc_link_lost_packets_total{{port="{lossy}"}}' in metrics
 
-
-def test_the_saved_page_keeps_what_was_measured(lab, page, tmp_path):
-    page.goto(lab.open_console())
-    expect(page.locator("#figures")).to_contain_text("measured")
-    with page.expect_download() as download:
-        page.get_by_role("button", name="Save").click()
-    download.value.save_as(tmp_path / "saved.html")
-    page.goto((tmp_path / "saved.html").as_uri())
-    expect(page.locator("#connection")).to_contain_text("saved at")
-    expect(page.locator("#charts figure.traffic")).to_be_visible()
+    # All that the flow lost stays with the path that it had then.
+    page.goto(f"{lab.open_console()}#src={SRC}&dst={DST}")
+    expect(table(page, "Paths over time")).to_contain_text(re.compile(r"now0.*lost on " + lossy))
+    expect(page.locator("#events")).to_contain_text(f"quarantined {lossy}")

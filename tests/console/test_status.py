@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from aidc.client import Client
-from aidc.job import Flow, Job
+from aidc.job import Flow, Job, Storage, Training
 from aidc.operations import Drain, DrainStage, Operations, Wavelength, WavelengthStage
 from aidc.status import SwitchState, SwitchStatus
 from aidc.topology import Driver, Topology
@@ -158,3 +158,18 @@ def test_a_thousand_troubles_fit_one_screen_and_hide_no_other_kind():
     assert any("silent loss x, since 19" in line and "(3 d)" in line for line in screen)
     assert screen[-1] == "--all also lists: 998 link down, 7 congestion, 8 quarantined"
     assert sum("job99" in line for line in lines(status, show_all=True)) == len(kinds)
+
+
+def test_a_checkpoint_job_is_flagged_until_it_follows_a_replaced_host(client):
+    def flagged():
+        return [t.message for t in client.get_status().troubles if t.kind == "storage_left_behind"]
+
+    train = Job("train", "a-h[0-1]", model="gpt3-1.3b", training=Training(8, 512))
+    checkpoint = Job("save", "a-h[0-1]", storage=Storage("b-h1", 10**9), period=1800.0)
+    for job in (train, checkpoint):
+        client.submit_job(job)
+    assert not flagged()
+    client.update_job(replace(train, hosts="a-h0,b-h0"))
+    assert ["stores from a-h1, where train does not run" in said for said in flagged()] == [True]
+    client.update_job(replace(checkpoint, hosts="a-h0,b-h0"))
+    assert not flagged()

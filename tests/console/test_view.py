@@ -8,16 +8,17 @@ import pytest
 
 from aidc.formats import load_jobs
 from aidc.plan import Plan, Summary
-from aidc_controller.web.export import plan_snapshot
+from aidc_controller.web.plan_snapshot import plan_snapshot
 from aidc_controller.web.view.areas import ROW_BOXES
 from aidc_controller.web.view.details import detail
 from aidc_controller.web.view.drawing import drawing
 from aidc_controller.web.view.indexed import IndexedTopology
 from aidc_controller.web.view.measured import Arcs, Measured
 from aidc_controller.web.view.throttling import throttling
-from aidc_flowctl.accounting.figures import Column, Figures, Kind, Table
+from aidc_flowctl.accounting.figures import Column
 from aidc_te import planning
 from aidc_te.traffic import expand
+from tests.support.console import figures
 
 
 @pytest.mark.parametrize("failed", [[], ["a-s0"], ["a-otn0:3", "b-l1:3"]])
@@ -44,7 +45,7 @@ def test_every_area_of_a_large_fabric_holds_each_node_once_and_fits(large):
 
 def test_one_bad_link_among_thousands_shows_on_the_folded_map(large):
     [path] = large.plans["copy"].paths
-    figures = _figures(0, 1, {path[1]: (1000, 50)})
+    figures = _figures(1, {path[1]: (1000, 50)})
     snapshot = replace(large, measured=Measured(Arcs(large.indexed), [figures], now=1))
     scene = large.indexed.scene("")
     [bundle] = (each for each in drawing(snapshot, scene)["bundles"] if any(each["loss"]))
@@ -56,7 +57,7 @@ def test_one_bad_link_among_thousands_shows_on_the_folded_map(large):
 
 def test_what_was_not_measured_is_not_shown_as_zero(two_sites):
     indexed = IndexedTopology(two_sites)
-    entries = [_figures(n, n + 1, {"a-l0:3": (100, 0), "gone:1": (9, 9)}) for n in range(5)]
+    entries = [_figures(n + 1, {"a-l0:3": (100, 0), "gone:1": (9, 9)}) for n in range(5)]
     fresh, stale = (Measured(Arcs(indexed), entries, now) for now in (6, 600))
     arc = indexed.arc["a-l0:3"]
     assert (fresh.traffic[arc], fresh.lost[arc]) == (8 * 100 * 1000, 0)
@@ -68,17 +69,17 @@ def test_what_was_not_measured_is_not_shown_as_zero(two_sites):
 def test_throttling_counts_across_an_agents_restart(two_sites):
     counts = [(n, {"a-l0": {"cnps_sent": sent}}) for n, sent in enumerate([100, 130, 5], start=1)]
     snapshot = plan_snapshot(two_sites, Plan(Summary()))
-    table, [chart] = throttling(replace(snapshot, agent_counts=counts), {"a-l0"})
+    listing, [chart] = throttling(replace(snapshot, agent_counts=counts), {"a-l0"})
+    table = listing.top({})
     assert table["rows"][0][table["columns"].index("CNPs")] == "35"
     assert [value for _, value in chart["lines"][1]["points"]] == [30, 5]
-    assert throttling(replace(snapshot, agent_counts=counts), {"b-l0"})[0]["rows"] == []
+    assert throttling(replace(snapshot, agent_counts=counts), {"b-l0"})[0].items == []
 
 
-def _figures(start, end, links):
+def _figures(end, links):
     """Each link has so many packets of 1,000 bytes, and loses so many."""
-    values = np.zeros((len(Column), len(links)), np.int64)
-    values[Column.KNOWN] = 1
-    values[[Column.PACKETS, Column.LOST]] = np.transpose([*links.values()])
-    values[Column.BYTES] = 1000 * values[Column.PACKETS]
-    tables = dict.fromkeys(Kind, Table((), values[:, :0]))
-    return Figures(start, end, tables | {Kind.LINKS: Table(tuple((p,) for p in links), values)})
+    keyed = {
+        (port,): {Column.PACKETS: sent, Column.BYTES: 1000 * sent, Column.LOST: lost}
+        for port, (sent, lost) in links.items()
+    }
+    return figures(end, len(Column), keyed)

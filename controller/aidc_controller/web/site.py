@@ -111,6 +111,7 @@ async def _view(request: web.Request, live: Live) -> web.StreamResponse:
     """Server-sent events, each with the parts that have changed."""
     seconds, ref = _window(request), dict(request.query)
     opened = ref.pop("open", "")
+    ref.pop("seconds", None)
     response = web.StreamResponse(
         headers={"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"}
     )
@@ -143,7 +144,7 @@ async def _with_heartbeat(
 
 async def _page(request: web.Request, live: Live) -> web.Response:
     return web.Response(
-        text=await live.page(_window(request)),
+        text=await live.page(_window(request), dict(request.query)),
         content_type="text/html",
         headers={"Content-Disposition": 'attachment; filename="aidc.html"'},
     )

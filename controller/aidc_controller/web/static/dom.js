@@ -29,17 +29,31 @@ export function show(id, ...children) {
   patchChildren(byId(id), html("div", {}, children));
 }
 
+// A child is known again by its data-key or id, or else by its tag and its order.
+function keyOf(node) {
+  return `${node.nodeName} ${node.dataset?.key ?? node.id ?? ""}`;
+}
+
 function patchChildren(old, fresh) {
-  const wanted = [...fresh.childNodes];
-  while (old.childNodes.length > wanted.length) old.lastChild.remove();
-  const there = [...old.childNodes];
-  wanted.forEach((node, index) => (there[index] ? patch(there[index], node) : old.append(node)));
+  const unused = Map.groupBy([...old.childNodes].reverse(), keyOf);
+  const wanted = [...fresh.childNodes].map((node) => {
+    const known = unused.get(keyOf(node))?.pop();
+    if (known) patch(known, node);
+    return known ?? node;
+  });
+  for (const node of [...unused.values()].flat()) node.remove();
+  let next = old.firstChild;
+  for (const node of wanted) {
+    // Moving an element takes the focus from it, so the others move around that one.
+    if (node === next || node.contains(document.activeElement)) next = node.nextSibling;
+    else old.insertBefore(node, next);
+  }
 }
 
 function patch(old, fresh) {
   if (old.isEqualNode(fresh)) return;
-  if (old.nodeName !== fresh.nodeName || old.nodeType === Node.TEXT_NODE) {
-    old.replaceWith(fresh);
+  if (old.nodeType === Node.TEXT_NODE) {
+    old.data = fresh.data;
     return;
   }
   for (const name of old.getAttributeNames()) {

@@ -16,8 +16,10 @@ export function layOut(map, room) {
   const gaps = MARGIN.left + MARGIN.right + SITE_GAP * (sites.length - 1);
   const width = Math.max(room.width, gaps + LEAST_SLOT * slots);
   const height = Math.max(room.height, 64 * tiers.length + 60);
-  const pitch = (height - MARGIN.top - MARGIN.bottom) / (tiers.length + 0.3);
-  const rowY = (tier) => MARGIN.top + pitch * (tiers.indexOf(tier) + 0.9);
+  // Links within the top layer arch above it.
+  const above = map.bundles.some(({ ends }) => ends.every((end) => map.boxes[end].tier === tiers[0])) ? 0.9 : 0.4;
+  const pitch = (height - MARGIN.top - MARGIN.bottom) / (tiers.length - 0.6 + above);
+  const rowY = (tier) => MARGIN.top + pitch * (tiers.indexOf(tier) + above);
 
   let left = MARGIN.left;
   for (const site of sites) {

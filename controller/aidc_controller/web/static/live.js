@@ -11,7 +11,8 @@ export function liveSource(onParts, onFailure) {
     following.abort();
     following = new AbortController();
     const { signal } = following;
-    const url = `api/view?${new URLSearchParams({ ...ref, open, seconds })}`;
+    // A search needs only the names to look through.
+    const url = `api/view?${new URLSearchParams({ ...("find" in ref ? { find: "" } : ref), open, seconds })}`;
     while (!signal.aborted && !document.hidden) {
       const failure = await listen(url, signal, onParts).catch(() => ({ status: 0 }));
       if (signal.aborted) return;

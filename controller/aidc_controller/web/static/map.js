@@ -26,7 +26,7 @@ export function drawMap(map, detail, scale, room) {
   return svg(
     "svg",
     { width, height, role: "group", "aria-label": "Map: the arrow keys move between nodes", class: boxes.size && "choosing" },
-    svg("g", {}, layout.sites.map(drawSite)),
+    svg("g", {}, layout.sites.map((site) => drawSite(site, map.out_of_touch.includes(site.name)))),
     svg("g", {}, layout.layers.map(({ y, name }) => svg("text", { class: "layer", x: 10, y }, name))),
     svg("g", {}, bundles.map((drawn) => drawn.line)),
     svg("g", {}, labels.length <= MOST_LABELS && labels),
@@ -35,10 +35,10 @@ export function drawMap(map, detail, scale, room) {
   );
 }
 
-function drawSite({ name, x, y, width, bottom }) {
+function drawSite({ name, x, y, width, bottom }, isSilent) {
   return [
-    svg("rect", { class: "site", x, y, width, height: bottom - y, rx: 10 }),
-    name && svg("text", { class: "site-name", x: x + 12, y: bottom - 14 }, `site ${name}`),
+    svg("rect", { class: classes({ site: true, silent: isSilent }), x, y, width, height: bottom - y, rx: 10 }),
+    name && svg("text", { class: "site-name", x: x + 12, y: bottom - 14 }, `site ${name}${isSilent ? ": out of touch" : ""}`),
   ];
 }
 
@@ -52,10 +52,10 @@ function drawBundle(map, bundle, layout, scale, { marks, isCrowded, isPath }) {
     ...values.map((v, n) => `${names[n]} → ${names[1 - n]}: ${scale.reading} ${v === null ? "not measured" : scale.say(v)}`),
     bundle.down && `${bundle.down} down`,
     bundle.dark && `${bundle.dark} spare and dark`,
-    bundle.drained && `${bundle.drained} drained or quarantined`,
+    bundle.quarantined && `${bundle.quarantined} quarantined`,
+    bundle.drained && `${bundle.drained} drained`,
   ].filter(Boolean).join("\n");
-  const isLossy = bundle.loss.some(Boolean);
-  const isOut = bundle.down + bundle.drained + bundle.dark === bundle.links;
+  const isOut = bundle.down + bundle.quarantined + bundle.drained + bundle.dark === bundle.links;
   const isMarked = marks.includes(true);
   const link = { href: addressOf(bundle.ref), tabindex: -1 };
   const line = svg(
@@ -70,8 +70,8 @@ function drawBundle(map, bundle, layout, scale, { marks, isCrowded, isPath }) {
     }),
     isPath && marks[0] !== marks[1] && drawArrow(middle, sides[marks.indexOf(true)].angle),
   );
-  const kind = bundle.down ? "down" : isLossy ? "lossy" : bundle.drained ? "drained" : null;
-  const { x, y } = sides[bundle.loss[1] > bundle.loss[0] ? 1 : 0].mark;
+  const kind = badgeOf(bundle);
+  const { x, y } = sides[bundle.losing[1] > bundle.losing[0] ? 1 : 0].mark;
   const badge = kind && svg("a", link, svg("title", {}, said), drawBadge(kind, x, y));
   const label = bundle.label && svg("text", { class: "capacity", x: middle.x, y: middle.y - 13 }, bundle.label);
   const steps = values.map((value) => scale.steps.findIndex(([step]) => step === stepOf(scale, value)));
@@ -86,7 +86,13 @@ function drawArrow({ x, y }, angle) {
   return svg("path", { class: "arrow", d: "M-4 -5L6 0L-4 5Z", transform: `translate(${x} ${y}) rotate(${angle})` });
 }
 
-const GLYPHS = { down: "M-3 -3L3 3M3 -3L-3 3", lossy: "M0 -4V0.5M0 3.8V4", drained: "M-2 -3V3M2 -3V3" };
+const GLYPHS = { down: "M-3 -3L3 3M3 -3L-3 3", lossy: "M0 -4V0.5M0 3.8V4", quarantined: "M-3.5 0H3.5", drained: "M-2 -3V3M2 -3V3" };
+
+// A badge tells what is so now. Loss that has ended shows only in the colour.
+function badgeOf(bundle) {
+  const counts = { ...bundle, lossy: bundle.losing.some(Boolean) };
+  return Object.keys(GLYPHS).find((kind) => counts[kind]);
+}
 
 function drawBadge(kind, x, y) {
   const where = { class: `badge ${kind}`, transform: `translate(${x} ${y})` };
@@ -133,9 +139,7 @@ export function drawLegend(scale, map) {
     html("strong", {}, scale.title),
     scale.steps.map(([step, , label]) => key(stroke(step), label)),
     has((bundle) => bundle[scale.reading].includes(null)) && key(stroke("unknown"), "not measured"),
-    has((bundle) => bundle.loss.some(Boolean)) && key(drawBadge("lossy", 10, 9), "loss"),
-    has((bundle) => bundle.down) && key(drawBadge("down", 10, 9), "down"),
-    has((bundle) => bundle.drained) && key(drawBadge("drained", 10, 9), "drained"),
+    Object.keys(GLYPHS).map((kind) => has((bundle) => badgeOf(bundle) === kind) && key(drawBadge(kind, 10, 9), kind === "lossy" ? "losing packets" : kind)),
     html("span", { class: "aside" }, "Each half of a line: what leaves that end"),
   ];
 }

@@ -21,6 +21,12 @@ export function addressOf(ref) {
   return address({ open: ref.open, ref: "group" in chosen || "from" in chosen ? {} : chosen });
 }
 
+// From the parameters of a whole address, as a saved file keeps them.
+export function addressAt(parameters) {
+  const { open, colour, seconds, ...ref } = { ...DEFAULTS, ...parameters };
+  return address({ open, colour, seconds, ref });
+}
+
 export function refKey(ref) {
-  return JSON.stringify(Object.entries(ref).sort());
+  return JSON.stringify(Object.entries(ref).map(([name, value]) => [name, String(value)]).sort());
 }

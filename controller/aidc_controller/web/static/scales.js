@@ -4,15 +4,16 @@ import { percent, quantity, roundUp } from "./words.js";
 const BLUES = ["blue1", "blue2", "blue3", "blue4"];
 
 // Each step is its class, its highest value and its label.
-export function scaleFor(colour, bundles) {
+export function scaleFor(colour, { bundles, is_exact: isExact }) {
   if (colour === "loss") {
     const steps = [
-      ["blue1", 0, "none"],
+      ["blue1", 0, isExact ? "none" : "none counted"],
       ["orange1", 0.001, "≤ 0.1%"],
       ["orange2", 0.01, "≤ 1%"],
       ["orange3", Infinity, "more"],
     ];
-    return { reading: "loss", title: "Loss, measured", steps, say: percent };
+    const say = (share) => (isExact ? percent(share) : `at least ${percent(share)}`);
+    return { reading: "loss", title: isExact ? "Loss, measured" : "Loss, at least", steps, say };
   }
   if (colour === "traffic") {
     const top = roundUp(Math.max(1000, ...bundles.flatMap((bundle) => bundle.traffic)));

@@ -61,6 +61,16 @@ class IndexedTopology:
         arcs = np.array([self.arc[port] for port in ports], np.int64)
         return np.concatenate([arcs, arcs ^ 1])
 
+    def pair_number(self, src: str, dst: str) -> int:
+        """One number for two NICs. It is negative if either has left the topology."""
+        return self.arc.get(src, NOWHERE) << 32 | self.arc.get(dst, NOWHERE)
+
+    def address(self, port: str) -> str:
+        """Empty if it has none. In a network that has its own, none is made up for a NIC."""
+        topology = self.topology
+        known = topology.given_address if topology.has_own_addresses else topology.address
+        return known.get(port, "")
+
     def _scene(self, opened: str) -> Scene:
         """An area that does not exist, as after a new topology, stands for the whole."""
         opened = opened if opened in self.areas.trail else ""

@@ -12,6 +12,7 @@ from aidc_flowctl.accounting.figures import (
     Figures,
     Key,
     Kind,
+    PortColumn,
     Table,
     intervals_measuring,
 )
@@ -25,29 +26,63 @@ STALE_SECONDS = 15.0
 Point = tuple[float, float | None]
 
 
+class FlowKeys:
+    """The keys of a table of flows, as numbers."""
+
+    def __init__(self, indexed: IndexedTopology, keys: Sequence[Key]) -> None:
+        self.pairs = np.array([indexed.pair_number(key[0], key[1]) for key in keys], np.int64)
+        self._names: dict[str, int] = {}
+        self._jobs = np.array([self._names.setdefault(key[2], len(self._names)) for key in keys])
+
+    def of_job(self, job: str) -> Ints:
+        numbers = [number for names, number in self._names.items() if job in names.split(",")]
+        return np.flatnonzero(np.isin(self._jobs, numbers))
+
+
 class Arcs:
     """The arc of each of a table's keys. Tables share their keys while a topology lasts."""
 
     def __init__(self, indexed: IndexedTopology) -> None:
         self.count = len(indexed.arc)
-        self._arc = indexed.arc
+        self._indexed = indexed
         self._known: dict[int, tuple[tuple[Key, ...], Ints]] = {}
+        self._flows: dict[int, tuple[tuple[Key, ...], FlowKeys]] = {}
 
     def of(self, table: Table) -> Ints:
-        if id(table.keys) not in self._known:
-            arcs = np.array([self._arc.get(key[0], NOWHERE) for key in table.keys], np.int64)
-            self._known[id(table.keys)] = table.keys, arcs
-        return self._known[id(table.keys)][1]
+        if not (known := self._known.get(id(table.keys))):
+            arcs = [self._indexed.arc.get(key[0], NOWHERE) for key in table.keys]
+            known = self._known[id(table.keys)] = table.keys, np.array(arcs, np.int64)
+        return known[1]
+
+    def flows(self, table: Table) -> FlowKeys:
+        if not (known := self._flows.get(id(table.keys))):
+            known = self._flows[id(table.keys)] = table.keys, FlowKeys(self._indexed, table.keys)
+        return known[1]
 
     def keep_only(self, entries: Sequence[Figures]) -> None:
         used = {id(table.keys) for entry in entries for table in entry.tables.values()}
-        self._known = {key: known for key, known in self._known.items() if key in used}
+        # Another thread may be adding to them, so each is copied in one step first.
+        self._known = {key: known for key, known in self._known.copy().items() if key in used}
+        self._flows = {key: known for key, known in self._flows.copy().items() if key in used}
 
 
 class Measured:
     def __init__(self, arcs: Arcs, entries: Sequence[Figures] = (), now: float = 0.0) -> None:
         self.entries = entries
         self._arcs, self._now = arcs, now
+        self._parts: dict[tuple[int, int], Measured] = {}
+
+    def part(self, first: int, stop: int) -> "Measured":
+        """What a run of the entries measured."""
+        if (first, stop) == (0, len(self.entries)):
+            return self
+        if (first, stop) not in self._parts:
+            self._parts[first, stop] = Measured(self._arcs, self.entries[first:stop], self._now)
+        return self._parts[first, stop]
+
+    def flow_tables(self) -> Iterator[tuple[Figures, Table, FlowKeys]]:
+        for entry in self.entries:
+            yield entry, (table := entry.tables[Kind.FLOWS]), self._arcs.flows(table)
 
     @cached_property
     def traffic(self) -> Floats:
@@ -70,9 +105,39 @@ class Measured:
         """Where silent loss is a range, this counts its lower end."""
         intervals = np.zeros(self._arcs.count + 1)
         for entry in self.entries:
-            for arcs, measuring in self._measuring_loss(entry):
-                intervals[arcs] += measuring
+            for kind in (Kind.LINKS, Kind.EDGES):
+                table = entry.tables[kind]
+                intervals[self._arcs.of(table)] += _measuring_loss(table.values, kind)
         return np.where(intervals[:NOWHERE] > 0, self._total(Column.LOST), np.nan)
+
+    @cached_property
+    def most_lost(self) -> Floats:
+        """The upper end of `lost`. It is infinite where silent loss was never given a range."""
+        if self.is_exact:
+            return self.lost
+        rise, skew, silent, bounded, exact = np.zeros((5, self._arcs.count + 1))
+        for entry in self.entries:
+            for arcs, values in self._tables(entry):
+                silent[arcs] += values[Column.SILENT]
+                if len(values) == WIDEST:
+                    rise[arcs] += values[PortColumn.RISE]
+                    skew[arcs] += values[PortColumn.SKEW] * (bounded[arcs] == 0)
+                    bounded[arcs] += values[PortColumn.BOUNDED]
+                    exact[arcs] -= values[PortColumn.FROM_PORTS]
+                exact[arcs] += values[Column.KNOWN]
+        doubt = np.where(bounded + exact > 0, np.maximum(rise + skew - silent, 0), np.inf)
+        return self.lost + doubt[:NOWHERE]
+
+    def times_of_loss(self, arcs: Ints) -> tuple[float, float] | None:
+        """From the first to the last interval in which any of these arcs lost a packet."""
+        lossy = [
+            entry
+            for entry in (self.entries if np.nansum(self.lost[arcs]) else ())
+            if any(
+                values[Column.LOST, np.isin(at, arcs)].any() for at, values in self._tables(entry)
+            )
+        ]
+        return (lossy[0].start, lossy[-1].end) if lossy else None
 
     @cached_property
     def is_exact(self) -> bool:
@@ -100,10 +165,17 @@ class Measured:
         traffic: list[Point] = []
         lost: list[Point] = []
         delay: list[Point] = []
+        columns: dict[int, Ints] = {}
         for entry in self.entries:
-            values = np.hstack([each[:, is_wanted[at]] for at, each in self._tables(entry)])
+            own = {}
+            for kind in (Kind.LINKS, Kind.EDGES):
+                table = entry.tables[kind]
+                if id(table.keys) not in columns:
+                    columns[id(table.keys)] = np.flatnonzero(is_wanted[self._arcs.of(table)])
+                own[kind] = table.values.take(columns[id(table.keys)], axis=1)
+            values = np.hstack([each[: len(Column)] for each in own.values()])
             bps, per_second = rates(entry, values)
-            if not any(n[is_wanted[at]].any() for at, n in self._measuring_loss(entry)):
+            if not any(_measuring_loss(each, kind).any() for kind, each in own.items()):
                 per_second = None
             timed = values[:, values[Column.TIMED] > 0]
             delays = timed[Column.DELAY_NS] / timed[Column.TIMED] / 1e9
@@ -119,15 +191,6 @@ class Measured:
                 found[arcs] += values[column]
         return found[:NOWHERE]
 
-    def _measuring_loss(self, entry: Figures) -> Iterator[tuple[Ints, Ints]]:
-        """Arcs, and in how many of the entry's intervals their loss was measured."""
-        for kind in (Kind.LINKS, Kind.EDGES):
-            table = entry.tables[kind]
-            if len(table.values) == WIDEST:
-                yield self._arcs.of(table), intervals_measuring(table.values, kind)[Column.LOST]
-            elif kind is Kind.LINKS:
-                yield self._arcs.of(table), table.values[Column.KNOWN]
-
     def _tables(self, entry: Figures) -> Iterator[tuple[Ints, Ints]]:
         for table in (entry.tables[Kind.LINKS], entry.tables[Kind.EDGES]):
             yield self._arcs.of(table), table.values
@@ -140,6 +203,14 @@ def rates(entry: Figures, values: Ints) -> tuple[float | None, float | None]:
         return None, None
     size, lost = (values[c, known] / seconds[known] for c in (Column.BYTES, Column.LOST))
     return 8 * float(size.sum()), float(lost.sum())
+
+
+def _measuring_loss(values: Ints, kind: Kind) -> Ints:
+    """For each link or edge, in how many intervals its loss was measured."""
+    if len(values) == WIDEST:
+        return intervals_measuring(values, kind)[Column.LOST]
+    known: Ints = values[Column.KNOWN] * (kind is Kind.LINKS)
+    return known
 
 
 def _known_seconds(entry: Figures, values: Ints) -> Floats:

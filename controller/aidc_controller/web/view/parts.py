@@ -1,26 +1,29 @@
 """The pieces that a view is written in, and how figures are worded in them."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from aidc.topology import Role
 from aidc.troubles import Severity
 from aidc.units import DURATION, RATE
 from aidc_controller.web.view.measured import Point
 
 Json = dict[str, Any]
 Ref = Mapping[str, str]
-Cell = str | Json
+Cell = str | Json | list["Cell"]
+"""Text, a link, coloured text, a time, or several of these in a row."""
 
-ROWS = 40
-"""Longer tables show their first rows, and say how many more there are."""
-UNKNOWN = "\N{EN DASH}"
+UNKNOWN = "not measured"
 ARROW = "\N{RIGHTWARDS ARROW}"
 
 
 def link(text: str, ref: Ref) -> Cell:
     return {"text": text, "ref": ref}
+
+
+def clock(time: float) -> Cell:
+    """The browser words it, in the reader's own time zone."""
+    return {"time": time}
 
 
 def toned(text: str, tone: Severity) -> Cell:
@@ -29,21 +32,6 @@ def toned(text: str, tone: Severity) -> Cell:
 
 def alarming(text: str, is_bad: bool = True) -> Cell:
     return toned(text, Severity.FAULT) if is_bad else text
-
-
-def table(
-    title: str, columns: Sequence[str], rows: Iterable[Sequence[Cell]], of: int = 0, note: str = ""
-) -> Json:
-    """`of` is the length before it was cut. A column with nothing known in it is left out."""
-    cells = list(rows)
-    kept = [i for i in range(len(columns)) if any(row[i] not in ("", UNKNOWN) for row in cells)]
-    return {
-        "title": title,
-        "columns": [columns[i] for i in kept],
-        "rows": [[row[i] for i in kept] for row in cells],
-        "more": max(of - len(cells), 0),
-        "note": note,
-    }
 
 
 def charts(*wanted: tuple[str, str, Mapping[str, Sequence[Point]]]) -> list[Json]:
@@ -76,12 +64,13 @@ def load(value: float) -> Cell:
     return toned(f"{value:.2f}", Severity.WARNING) if value > 1.005 else f"{value:.2f}"
 
 
-def lost(packets: float, of: float) -> Cell:
-    if math.isnan(packets) or not packets:
-        return "0" if packets == 0 else UNKNOWN
-    return alarming(f"{packets:,.0f} ({float(f'{100 * packets / max(of, 1):.2g}'):g}%)")
-
-
-def counted(number: int, noun: str) -> str:
-    plural = {Role.LEAF.value: "leaves", "switch": "switches"}.get(noun, f"{noun}s")
-    return f"{number:,} {noun if number == 1 else plural}"
+def lost(least: float, of: float, most: float | None = None) -> Cell:
+    """`most` is the upper end where the count is not exact, and is infinite if none is known."""
+    if math.isnan(least):
+        return UNKNOWN
+    if most == math.inf:
+        return alarming(f"at least {least:,.0f}") if least else "none counted"
+    if most and most > least:
+        return alarming(f"{least:,.0f} to {most:,.0f}", least > 0)
+    share = float(f"{100 * least / max(of, least, 1):.2g}")
+    return alarming(f"{least:,.0f} ({share:g}%)") if least else "0"

@@ -7,7 +7,7 @@ import numpy as np
 from aidc.fields import Port
 from aidc.plan import PlannedFlow
 from aidc_controller.web.view.indexed import IndexedTopology
-from aidc_te.flows import Floats, Ints
+from aidc_te.flows import Ints
 from aidc_te.load import planned_usage
 
 
@@ -23,6 +23,9 @@ class JobPlan:
         self.src = np.array([indexed.arc[flow.src] for flow in flows], np.int64)
         self.dst = np.array([indexed.arc[flow.dst] for flow in flows], np.int64)
         """The arc that leaves each NIC."""
+        self.pairs = self.src << 32 | self.dst
+        """As `IndexedTopology.pair_number` gives them."""
+        self.bytes = np.array([flow.bytes for flow in flows], float)
         self.phases = {name: index for index, name in enumerate({f.phase: 0 for f in flows})}
         self.rate = np.array([flow.rate_bps for flow in flows], float)
         self.arcs = usage.holder_arc
@@ -33,11 +36,3 @@ class JobPlan:
     def crossing(self, arcs: Ints) -> Ints:
         """The flows that cross any of these."""
         return np.unique(self._row[np.isin(self._arc, arcs)])
-
-    def between(self, src: int, dst: int) -> Ints:
-        return np.flatnonzero((self.src == src) & (self.dst == dst))
-
-    def worst_on_path(self, by_arc: Floats) -> Floats:
-        found = np.zeros(len(self.flows))
-        np.fmax.at(found, self._row, by_arc[self._arc])
-        return found

@@ -1,19 +1,20 @@
 """What flow control has done, from the agents' counters. They count by switch, not by flow."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from itertools import pairwise
 
 from aidc_controller.web.view import parts
+from aidc_controller.web.view.listing import Listing
 from aidc_controller.web.view.measured import Point
 from aidc_controller.web.view.parts import Cell, Json
 from aidc_controller.web.view.snapshot import Snapshot
-from aidc_controller.web.view.tables import LINK_ROWS
+from aidc_controller.web.view.tables import LINK_ROWS, node_cell
 
 COUNTERS = {"notifications_sent": "notifications", "cnps_sent": "CNPs", "pauses_sent": "pauses"}
 
 
-def throttling(snapshot: Snapshot, switches: Collection[str]) -> tuple[Json, list[Json]]:
+def throttling(snapshot: Snapshot, switches: Collection[str]) -> tuple[Listing, list[Json]]:
     """A table by switch and, if any sender was slowed, a chart."""
     totals: Counter[tuple[str, str]] = Counter()
     lines: dict[str, list[Point]] = {name: [] for name in COUNTERS.values()}
@@ -27,10 +28,10 @@ def throttling(snapshot: Snapshot, switches: Collection[str]) -> tuple[Json, lis
         for name, line in lines.items():
             line.append((time, step[name] / (time - before)))
     busy = list(dict.fromkeys(switch for (switch, _), count in totals.most_common() if count))
-    rows: Iterable[list[Cell]] = (
-        [parts.link(switch, {"node": switch}), *(f"{totals[switch, name]:,}" for name in lines)]
-        for switch in busy[:LINK_ROWS]
-    )
+
+    def row(switch: str) -> list[Cell]:
+        return [node_cell(switch), *(f"{totals[switch, name]:,}" for name in lines)]
+
     if not snapshot.is_live:
         note = ""
     elif busy:
@@ -39,7 +40,7 @@ def throttling(snapshot: Snapshot, switches: Collection[str]) -> tuple[Json, lis
         note = "No sender has been slowed."
     else:
         note = "No switch here has an agent attached."
-    table = parts.table("Throttling", ["switch", *lines], rows, len(busy), note)
+    table = Listing("Throttling", ["switch", *lines], busy, row, note, LINK_ROWS)
     return table, parts.charts(("Throttling", "frames/s", lines)) if busy else []
 
 
