@@ -1,20 +1,32 @@
 BIN := .venv/bin
 UV := $(shell command -v uv || echo .tools/bin/uv)
+WORKERS := --numprocesses auto --maxprocesses 4 --dist loadfile
+export PATH := $(CURDIR)/.tools/bin:$(CURDIR)/.tools/grpcurl/bin:$(PATH)
 
 # Tests and labs start hundreds of processes. Without cached bytecode each compiles all it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint setup test-tools stubs
+.PHONY: demo check test test-labs test-rest lint setup test-tools stubs
 
 ## Run a training job across two sites, under ECMP and under the plan.
 demo: setup
 	$(BIN)/aidc demo
 
-## Run every check and every test. Labs pace real packets, so they get the machine to themselves.
-test: export PATH := $(CURDIR)/.tools/bin:$(CURDIR)/.tools/grpcurl/bin:$(PATH)
-test: test-tools lint
-	$(BIN)/pytest -m "not lab" --numprocesses auto --maxprocesses 4 --dist loadfile
+## Run the linters and the quick tests, for use while working.
+check: lint
+	$(BIN)/pytest -m "not lab and not slow" $(WORKERS)
+
+## Run every check and every test.
+test: test-tools
+	@$(MAKE) --no-print-directory --jobs 2 --keep-going test-labs test-rest
+
+# Labs pace real packets and mostly wait. They run one at a time, and the rest yields the cores to them.
+test-labs:
 	$(BIN)/pytest -m lab
+
+test-rest:
+	@report=$$({ nice $(MAKE) lint && nice $(BIN)/pytest -m "not lab" $(WORKERS); } 2>&1); \
+		status=$$?; printf '\n%s\n' "$$report"; exit $$status
 
 lint: .venv/synced
 	$(BIN)/ruff check

@@ -35,6 +35,7 @@ def examples(page):
     return [("sh", "".join(code for _, code in found))] if starts_lab(page) else found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page",
     [

@@ -12,9 +12,19 @@ from tests.support.manual import PAGES, ROOT, blocks, prose
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
-def anchors(page):
-    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
-    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+def sections(page):
+    """The text under each heading, by the heading's anchor."""
+    _, *parts = re.split(r"^#+ (.*)", prose(page), flags=re.MULTILINE)
+    anchors = [re.sub(r"[^\w\- ]", "", title.lower()).replace(" ", "-") for title in parts[::2]]
+    return dict(zip(anchors, parts[1::2], strict=True))
+
+
+def figures(text):
+    """Its numbers, each alone and with the unit or the end of the range that follows it."""
+    number = r"(?<![\w.,])\d+(?:[.,:]\d+)*"
+    text = " ".join(text.split())
+    joined = re.findall(rf"(?=({number}(?: to {number}|%| (?:s|ms|km)\b)))", text)
+    return {*re.findall(number, text), *joined}
 
 
 @each_page
@@ -30,7 +40,7 @@ def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page)):
         target = page.parent / path if path else page
         assert target.exists(), path
-        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+        assert not anchor or anchor in sections(target), f"{path}#{anchor}"
 
 
 @each_page
@@ -46,3 +56,19 @@ def test_jobs_and_topologies_load(page, write):
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text()
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name}" not in readme] == []
+
+
+def test_each_figure_in_the_readme_stands_where_its_line_links_to():
+    lines = re.findall(
+        r"^(.*)\(docs/measurements\.md#([\w-]+)\)(.*)", prose(PAGES[0]), re.MULTILINE
+    )
+    measured = sections(ROOT / "docs/measurements.md")
+    for before, anchor, after in lines:
+        assert figures(before + after) <= figures(measured[anchor]), before
+    rows = [line for line in prose(PAGES[0]).splitlines() if line.startswith("|")]
+    assert [row for row in rows if figures(row) and "measurements.md#" not in row] == []
+
+
+def test_a_figure_is_told_from_one_with_another_unit_or_range():
+    assert figures("5.8 to 8.7 s") == {"5.8", "8.7", "5.8 to 8.7", "8.7 s"}
+    assert not figures("7 ms") <= figures("7 packets in 17 ms")

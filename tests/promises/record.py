@@ -13,6 +13,7 @@ import yaml
 
 from aidc.formats import load_job, load_topology
 from aidc.telemetry_client import TelemetryClient
+from aidc_controller.store.sqlite import COUNT_FILE_NAME
 from aidc_controller.telemetry.telemetry import KEEP_SECONDS
 from aidc_lab import Hosts, Lab, Transfer
 from tests.promises import contents, rules, surface
@@ -55,7 +56,8 @@ def record_state(release):
         }
         lab.stop_controller(signal.SIGTERM)
         (release / "state").mkdir()
-        shutil.copy(lab.directory.state / "state.sqlite", release / "state")
+        for name in ("state.sqlite", COUNT_FILE_NAME):
+            shutil.copy(lab.directory.state / name, release / "state")
     return held
 
 
