@@ -10,6 +10,7 @@ from aidc.plan import Plan
 from aidc.status import JobState
 from aidc.topology import node_of
 from aidc.wire import from_message
+from aidc_cli.commands.status import lines
 from aidc_controller.server import Settings, running
 from aidc_controller.sites.division import Division
 from aidc_controller.southbound.device import Sample
@@ -289,8 +290,10 @@ async def test_a_process_that_the_topology_has_no_use_for_is_named(fabric):
     await fabric.add_site("nowhere")
     await soon(lambda: "nowhere" in fabric.in_touch())
     await apply_topology(fabric.controller, THREE_SITES)
-    (trouble,) = (await fabric.controller.monitor.look())[1].troubles
+    status = (await fabric.controller.monitor.look())[1]
+    (trouble,) = status.troubles
     assert (trouble.kind, trouble.subject) == ("site_unused", "nowhere")
+    assert "3 of 3 sites are in touch." in lines(status)
 
 
 async def test_a_job_that_came_as_the_cut_began_and_went_during_it_is_never_installed(

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from aidc.errors import AidcError
-from aidc.units import SIZE
+from aidc.units import SIZE, count_of
 from aidc_cli.options import Format, Output, TopologyFile, read_topology
 from aidc_cli.output import note, print_json, print_table, write_file
 from aidc_cli.switch_configs import SwitchConfigs, read_switch_configs
@@ -74,10 +74,10 @@ def audit(
             write_file(write / path, text)
         for message in notes:
             note(f"warning: {message}")
-        note(f"wrote {len(files)} files under {write}; they are untested on hardware")
+        note(f"wrote {count_of(len(files), 'file')} under {write}, untested on hardware")
     errors = sum(finding.severity is lossless.Severity.ERROR for finding in report.findings)
     if strict and errors:
-        raise AidcError(f"{file}: the audit found {errors} error(s)")
+        raise AidcError(f"{file}: the audit found {count_of(errors, 'error')}")
 
 
 def _print_audit(topology: "Topology", report: "Audit") -> None:

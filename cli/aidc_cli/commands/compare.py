@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, cast
 import typer
 
 from aidc.errors import AidcError
-from aidc.units import DURATION
+from aidc.units import DURATION, count_of
 from aidc_cli.commands.plan import TimeLimit, refuse_what_is_unmet
 from aidc_cli.options import Format, JobFiles, Output, TopologyFile, read_jobs, read_topology
 from aidc_cli.output import check_targets, print_json, print_table, progress, write_file
@@ -73,7 +73,8 @@ def compare(
                 for r in results
             ),
         )
-        print(f"\nModelled loads; ECMP over {seeds} seeds. The plan's lower bound is {bound:.4g}.")
+        drawn = count_of(seeds, "seed")
+        print(f"\nModelled loads; ECMP over {drawn}. The plan's lower bound is {bound:.4g}.")
         if len(sources) > 1:
             print(f"The iteration is that of {sources[0].job.name}, beside the other jobs.")
         planned, hashed = (result.iteration_seconds for result in results[:2])

@@ -11,6 +11,7 @@ from urllib.parse import quote
 import typer
 
 from aidc.errors import AidcError, InputError
+from aidc.units import count_of
 from aidc_cli.options import Format, JobFiles, Output, TopologyFile, read_jobs, read_topology
 from aidc_cli.output import note, print_json, write_file
 from aidc_cli.switch_configs import SwitchConfigs, read_switch_configs
@@ -262,4 +263,4 @@ def _write(folder: Path, configs: Mapping[str, str], suffix: str, output: Format
     if output is Format.JSON:
         print_json({"files": {switch: str(path) for switch, path in files.items()}})
     else:
-        print(f"wrote {len(files)} files in {folder}")
+        print(f"wrote {count_of(len(files), 'file')} in {folder}")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from aidc.units import count_of
 from aidc_cli.connection import connect
 from aidc_cli.options import DEFAULT_SERVER, Format, Output, Server
 from aidc_cli.output import print_json
@@ -54,21 +55,21 @@ def lines(status: "Status", show_all: bool = False) -> Iterator[str]:
         yield "Give it one: aidc topology apply examples/two-sites.yaml"
         return
     yield f"{status.verdict.capitalize()} at revision {status.revision}."
-    installed = f"{status.installed_switches:,} of {status.switches:,} switches"
+    installed = f"{status.installed_switches:,} of {count_of(status.switches, 'switch')}"
     if not status.switches:
         yield f"No switch has a driver; counters are read from {status.counting_switches:,}."
     elif status.jobs:
-        installed += f" and {status.installed_jobs:,} of {status.jobs:,} jobs"
+        installed += f" and {status.installed_jobs:,} of {count_of(status.jobs, 'job')}"
         yield f"{installed} are installed; max load {status.max_load:.2f} (modelled)."
     else:
         yield f"{installed} are installed. There are no jobs: aidc job submit JOB"
-    yield from _site_lines(status.sites)
+    yield from _site_lines([site for site in status.sites if site.switches])
     if status.pins:
         yield f"BGP pins: {status.pins}."
     if show_all:
         for feature in status.missing_features:
             name = feature.name.replace("_", " ")
-            yield f"Missing on {feature.switches:,} switch(es): {name}, so {feature.effect}."
+            yield f"Missing on {count_of(feature.switches, 'switch')}: {name}, so {feature.effect}."
     elif names := ", ".join(f.name.replace("_", " ") for f in status.missing_features):
         yield f"Missing on some switches (see --all): {names}."
     if not status.counting:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from aidc import schema
-from aidc.units import DURATION, LENGTH, RATE
+from aidc.units import DURATION, LENGTH, RATE, count_of
 from aidc_cli.connection import connect
 from aidc_cli.options import (
     DEFAULT_SERVER,
@@ -107,7 +107,7 @@ def apply(
         revision = client.apply_topology(fabric, validate_only=dry_run)
         if wait is not None and not dry_run:
             client.wait_installed(wait)
-    counts = f"{len(fabric.hosts):,} hosts and {len(fabric.switches):,} switches"
+    counts = f"{count_of(len(fabric.hosts), 'host')} and {count_of(len(fabric.switches), 'switch')}"
     print_change(f"apply {counts}" if dry_run else f"applied {counts}", revision, dry_run, output)
 
 
@@ -187,4 +187,5 @@ def _print_inventory(topology: "Topology") -> None:
     if topology.addressed_links:
         nics = len(topology.nics) - len(topology.unaddressed_nics)
         ports = len(topology.given_address) - nics
-        print(f"\nAddresses are given for {nics:,} NICs and {ports:,} switch ports.")
+        given = f"{count_of(nics, 'NIC')} and {count_of(ports, 'switch port')}"
+        print(f"\nAddresses are given for {given}.")

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from aidc import schema
-from aidc.units import DURATION, RATE
+from aidc.units import DURATION, RATE, count_of
 from aidc_cli.options import Format
 from aidc_cli.output import print_json, print_table
 
@@ -90,7 +90,7 @@ def _print_summary(plan: "Plan") -> None:
     if lacking := summary.unpinned_flows - summary.unsteered_flows:
         paths = "an even spread" if plan.expected_links else "one draw of their paths"
         print(
-            f"{lacking:,} flows are left to ECMP for lack of rules (max_rules);"
+            f"ECMP places {count_of(lacking, 'flow')} for lack of rules (max_rules);"
             f" the loads are for {paths}."
         )
 
@@ -98,9 +98,10 @@ def _print_summary(plan: "Plan") -> None:
 def _print_what_is_not_promised(summary: "Summary") -> None:
     counts = [f"{t.expected_links:,} {t.tier}" for t in summary.tiers if t.expected_links]
     links = f"the links that they may take ({', '.join(counts)})" if counts else "their links"
+    flows = count_of(summary.unsteered_flows, "flow")
     print(
-        f"Not promised: {summary.unsteered_flows:,} flows pass switches that take no pins (driver:"
-        f" none). On {links}, loads and rates hold only if traffic is spread evenly, and ceilings"
+        f"Not promised: {flows} through switches that take no pins (driver: none)."
+        f" On {links}, loads and rates hold only if traffic is spread evenly, and ceilings"
         " do not protect them. Spraying and adaptive routing come close to that; hashing a few"
         " large flows does not, as `aidc compare` shows."
     )

@@ -9,6 +9,7 @@ from aidc.plan import Summary
 from aidc.status import JobState, SwitchState, SwitchStatus
 from aidc.topology import Topology, node_of
 from aidc.troubles import Severity, SiteStatus, Trouble
+from aidc.units import count_of
 from aidc_controller.forwarding.fences import Tenants
 from aidc_controller.jobs.feed import JobView
 from aidc_controller.southbound.bgp.backend import limitations
@@ -72,12 +73,12 @@ def plan_troubles(summary: Summary) -> Iterator[Trouble]:
 
 def _unpinned(summary: Summary) -> Iterator[Trouble]:
     if lacking := summary.unpinned_flows - summary.unsteered_flows:
-        said = f"switches have no room for the rules of {lacking:,} flows: ECMP places them"
+        said = f"switches have no room for the rules of {count_of(lacking, 'flow')}, left to ECMP"
         yield Trouble(WARNING, "out_of_rules", "", said)
     if summary.unsteered_flows:
         said = (
-            f"{summary.unsteered_flows:,} flows pass switches that take no pins: their loads and"
-            " rates hold only if those spread traffic evenly"
+            f"switches that take no pins carry {count_of(summary.unsteered_flows, 'flow')}: loads"
+            " and rates hold only if those switches spread traffic evenly"
         )
         yield Trouble(NOTICE, "unsteered", "", said)
 

@@ -7,7 +7,7 @@ from aidc.errors import InputError
 from aidc.job import Job
 from aidc.prediction import Conditions, Memory, Paths, Prediction, check_neighbours
 from aidc.topology import Driver, Topology
-from aidc.units import DURATION, RATE, SIZE
+from aidc.units import DURATION, RATE, SIZE, count_of
 from aidc_te.prediction.iteration import times
 from aidc_te.prediction.layouts import remedy
 from aidc_te.prediction.memory import USABLE_SHARE, memory
@@ -178,7 +178,8 @@ def assumptions(job: Job, conditions: Conditions, is_shared: bool = False) -> tu
 
 def _fabric_assumptions(topology: Topology, conditions: Conditions, seeds: int) -> Iterator[str]:
     if conditions.paths is Paths.ECMP:
-        yield f"Each queue pair draws each hop at random. Figures are means over {seeds} seeds."
+        drawn = count_of(seeds, "seed")
+        yield f"Each queue pair draws each hop at random. Figures are means over {drawn}."
     elif conditions.paths is Paths.SPRAY:
         yield "Spraying is perfectly even, and reordering costs nothing."
     elif any(switch.driver is Driver.NONE for switch in topology.switches):

@@ -11,6 +11,7 @@ from aidc.fields import Port
 from aidc.job import Device, ObservedPair
 from aidc.plan import OBSERVED_PHASE
 from aidc.topology import Topology
+from aidc.units import count_of
 from aidc_te.flows import Floats, Ints, Traffic
 from aidc_te.traffic.gpus import host_fault, spread
 from aidc_te.traffic.rows import Rows, check_flow_count, merge
@@ -119,7 +120,7 @@ def _nics(topology: Topology, host: str, device: Device, index: int) -> list[Por
     counted = nics[device.index * len(names) :][: len(names)]
     if len(counted) < len(names) or (len(names) > 1 and not set(named).isdisjoint(nics)):
         cause = (
-            f"NCCL used device {device.index} of {host}, which has {len(nics)} NICs; "
+            f"NCCL used device {device.index} of {host}, which has {count_of(len(nics), 'NIC')}; "
             f"label them in the topology as NCCL names them, such as {names[-1] or 'mlx5_0'}"
         )
         raise InputError.at("observed", index, cause=cause)

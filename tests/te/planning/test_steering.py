@@ -250,7 +250,7 @@ def test_the_command_says_what_it_cannot_promise(aidc, tmp_path):
         file.write_text(json.dumps(schema.plain(value)))
     text = " ".join(aidc.text("plan", *files).split())
     assert "(ECMP, pinned to a-gw0:" in text
-    assert "Not promised: 8 flows pass switches that take no pins" in text
+    assert "Not promised: 8 flows through switches that take no pins" in text
     assert "max_rules" not in text
     made = schema.read(Plan, aidc.json("plan", *files))
     check_spread(long_haul_only(TWO_SITES), made)
