@@ -2,8 +2,6 @@
 
 import math
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from aidc.progress import Progress, silent
 
@@ -24,15 +22,6 @@ class Effort:
     @property
     def seconds_left(self) -> float:
         return self._deadline - time.monotonic()
-
-    @contextmanager
-    def overtime(self, seconds: float) -> Iterator[None]:
-        """For a step that is worth finishing, even a little late."""
-        self._deadline += seconds
-        try:
-            yield
-        finally:
-            self._deadline -= seconds
 
     @property
     def is_over(self) -> bool:

@@ -8,11 +8,13 @@ from pathlib import Path
 import pytest
 
 from aidc.topology import Driver
-from aidc_te.planning import plan, planner
+from aidc_te.planning import baselines, plan, planner
+from aidc_te.planning.demand import gather
 from aidc_te.planning.effort import Effort
 from aidc_te.planning.paths import compiling
+from aidc_te.routing import Routes
 from aidc_te.traffic import expand
-from tests.support.direct_networks import dragonfly, permutation
+from tests.support.direct_networks import dragonfly, jellyfish, permutation, torus
 from tests.support.plan_checks import check_plan
 
 ARCS = 20_000
@@ -40,6 +42,15 @@ def test_a_sweep_ends_with_the_time_and_the_plan_is_legal(effort):
     traffic = [expand(topology, permutation(topology))]
     check_plan(topology, plan(topology, traffic), traffic)
     assert ARCS <= effort.arcs_tried < 1.2 * ARCS
+
+
+@pytest.mark.parametrize("fabric", [lambda: jellyfish(256, 8), lambda: torus(6, 6, 6)])
+def test_a_search_that_ends_after_a_few_flows_still_beats_greedy(effort, fabric):
+    topology = fabric()
+    traffic, routes = [expand(topology, permutation(topology))], Routes(topology)
+    check_plan(topology, made := plan(topology, traffic), traffic)
+    assert effort.is_over
+    assert made.summary.max_load < baselines.greedy(gather(routes, traffic)[0], routes).max()
 
 
 def test_flows_that_there_is_no_time_to_pin_are_left_to_ecmp(effort):

@@ -15,6 +15,7 @@ from aidc_te.planning.effort import Effort
 from aidc_te.planning.paths import exact
 from aidc_te.planning.paths.balance import balance, smooth
 from aidc_te.planning.paths.clos import decompose
+from aidc_te.planning.paths.drawing import try_default_routes
 from aidc_te.planning.paths.repair import Repair
 from aidc_te.planning.paths.trunks import untangle
 from aidc_te.planning.paths.units import Units, units_of
@@ -57,6 +58,7 @@ def choose_paths(
     tolerated = np.maximum(draft.tolerated(), enough)
     if loose.any() or _is_above(flows.loads(paths[units.of_row]), bound, tolerated):
         effort.report("Repairing")
+        undecomposed = loose
         # Nor does it make jobs take turns on links with themselves rather than with each other.
         if (np.bincount(flows.slot_job)[np.unique(flows.job[draft.loose])] > 1).sum() > 1:
             loose = draft.loose[row]
@@ -70,6 +72,8 @@ def choose_paths(
             balance(repair, bound.floor, tolerated, distance)
         if depth is Depth.SEARCH and (home == NONE).all():
             _search(repair, routes, bound, distance)
+        if effort.is_over and _is_above(repair.load, bound, tolerated):
+            try_default_routes(repair, routes, undecomposed)
     return replace(draft, paths=paths[units.of_row], loose=np.zeros(len(flows), bool))
 
 

@@ -15,9 +15,6 @@ from aidc_te.planning.paths.kernel import GraphArrays, Labels, State, Terms, Wor
 from aidc_te.planning.paths.negotiation import PLACING, Negotiation
 from aidc_te.planning.paths.units import Units
 
-_PLACING_OVERTIME = 1.0
-"""Seconds. Loading the kernel takes much of a short limit, and the first placing gains most."""
-
 
 class Repair(Negotiation):
     def __init__(
@@ -81,8 +78,7 @@ class Repair(Negotiation):
 
     def place(self, limit: Floats) -> None:
         """Those that there is no time for keep their last resort."""
-        with self.effort.overtime(_PLACING_OVERTIME):
-            super().place(limit)
+        super().place(limit)
         if self.loose.any():
             self.loose[:] = False
             self.recount()
