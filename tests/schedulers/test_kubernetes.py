@@ -263,6 +263,16 @@ def test_the_count_of_processes_in_a_command(read, command, ranks, note):
     assert (len(job.rank_map), note in notes[-1]) == (ranks, True)
 
 
+@pytest.mark.parametrize("flag", [["--backend=gloo"], ["--dist-backend", "gloo"]])
+def test_a_command_that_names_gloo_is_noted_unless_the_annotation_chooses(read, flag):
+    specs = {"Worker": {"replicas": 2, "template": (own := template(2))}}
+    own["spec"]["containers"][0]["command"] = ["torchrun", "a.py", *flag]
+    job = manifest("PyTorchJob", pytorchReplicaSpecs=specs)
+    assert "names gloo" in read(job, *WORKERS)[1][-1]
+    job["metadata"]["annotations"]["aidc/job"] += "\nlibrary: gloo"
+    assert not any("gloo" in note for note in read(job, *WORKERS)[1])
+
+
 def test_mpiruns_own_counts_win_or_are_noted(read):
     def with_command(words):
         launcher = {"template": {"spec": {"containers": [{"command": words.split()}]}}}

@@ -76,7 +76,7 @@ def test_the_flags_called_used_are_those_that_are_read():
         ("--quick-geglu", HIDDEN * 1024),
         ("--swiglu", HIDDEN * 1024),
         ("--attention-output-gate", HIDDEN * HIDDEN),
-        ("--deepspeed --num-key-value-heads 2 --num-experts 1", -2 * HIDDEN * HIDDEN * 3 // 4),
+        ("--zero-stage 1 --num-key-value-heads 2 --num-experts 1", -2 * HIDDEN * HIDDEN * 3 // 4),
     ],
 )
 def test_gates_and_groups_change_each_layers_parameters(read, more, added):
@@ -138,6 +138,7 @@ def test_windows_and_linear_attention_shorten_the_cache_and_the_compute(read):
     [
         ("--deepspeed --zero-stage 3 --checkpoint-activations", ("zero3", True, None)),
         ("--deepspeed --zero-stage=1", ("zero1", False, None)),
+        ("--deepspeed --zero-stage 0", ("zero1", False, None)),
         ("--use-megatron-fsdp", ("zero3", False, None)),
         ("--recompute-granularity full --recompute-activations", ("ddp", False, None)),
         (
@@ -160,6 +161,11 @@ def test_only_the_recomputed_layers_cost_more(read, two_sites):
     assert none < half == pytest.approx((none + full) / 2)
 
 
+def test_deepspeed_shards_nothing_by_itself_in_fp16(read):
+    source = read(f"{PLAIN.replace('bf16', 'fp16')} --deepspeed")
+    assert (source.job.training.sharding, source.notes) == ("ddp", ())
+
+
 def test_deepspeeds_experts_have_its_defaults(read):
     job = read(f"{PLAIN} --deepspeed --num-experts 8 --moe-expert-parallel-size 4").job
     assert (job.shape.experts.active, job.shape.experts.dense_layers) == (1, (0, 2))
@@ -177,6 +183,12 @@ def test_deepspeeds_experts_have_its_defaults(read):
         ("--swiglu false", "No flag takes the words 'false'"),
         ("--num-query-groups 2", "ignores it without --group-query-attention"),
         ("--deepspeed_config ds.json", "give its ZeRO stage"),
+        ("--deepspeed", "so zero1 is taken"),
+        (
+            "--deepspeed --zero-stage 1 --tensor-model-parallel-size 2"
+            " --pipeline-model-parallel-size 2",
+            "tp times too large",
+        ),
     ],
 )
 def test_a_flag_that_is_not_used_in_full_gets_a_note(read, more, note):

@@ -165,6 +165,13 @@ SMALL = {
 }
 
 
+def test_qwens_linear_attention_has_its_default_sizes():
+    sizes = {"hidden_size": 256, "num_hidden_layers": 4, "num_attention_heads": 8}
+    keys = {"model_type": "qwen3_5_text", "intermediate_size": 512, "vocab_size": 1000}
+    (linear,) = read(keys | sizes)[0].linear
+    assert (linear.key_heads, linear.value_heads, linear.key_dim) == (16, 32, 128)
+
+
 def test_an_unknown_family_gets_no_hint_but_a_way_to_give_its_shape():
     message = refusal(read, SMALL | {"model_type": "llama9_text"})
     assert "did you mean" not in message

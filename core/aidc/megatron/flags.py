@@ -45,7 +45,7 @@ USED = _flags("""
     tokenizer-type= topk= untie-embeddings-and-output-weights use-custom-fsdp
     use-distributed-optimizer use-megatron-fsdp use-rotary-position-embeddings use-torch-fsdp2
     use-tp-pp-dp-mapping v-head-dim= vocab-size= window-attn-skip-freq= window-size= zero-stage=
-    linear-attention-type=
+    linear-attention-type= deepspeed
 """)
 
 NOT_MODELLED = {

@@ -7,6 +7,7 @@ from aidc.errors import few, suggestion
 from aidc.megatron import flags
 from aidc.megatron.arguments import Arguments
 from aidc.megatron.model import VOCABULARIES, has_delta_net, hybrid_stages
+from aidc.megatron.run import has_bf16_optimizer, partitions_pipeline_tensors
 
 
 def notes(arguments: Arguments) -> Iterator[str]:
@@ -16,6 +17,7 @@ def notes(arguments: Arguments) -> Iterator[str]:
         ]:
             yield f"{_listed(given)}: {effect}."
     yield from _partly_modelled(arguments)
+    yield from _of_deepspeed(arguments)
     if unknown := [flag for flag in arguments.words if flag not in flags.KNOWN]:
         hint = suggestion(unknown[0], sorted(flags.USED), cutoff=0.9) if len(unknown) == 1 else ""
         yield f"{_listed(unknown)}: not known to aidc, and passed over{hint or '.'}"
@@ -54,5 +56,15 @@ def _partly_modelled(arguments: Arguments) -> Iterator[str]:
     size = VOCABULARIES.get("".join(arguments.values("tokenizer-type")))
     if size and "vocab-size" not in arguments and "padded-vocab-size" not in arguments:
         yield f"--tokenizer-type: its usual {size:,} tokens are assumed as shape.vocabulary."
+
+
+def _of_deepspeed(arguments: Arguments) -> Iterator[str]:
+    if has_bf16_optimizer(arguments):
+        yield "--bf16: DeepSpeed shards the optimiser's state even without ZeRO, so zero1 is taken."
+    if partitions_pipeline_tensors(arguments):
+        yield (
+            "--deepspeed: its pipeline divides each send among the tensor ranks. Sends are"
+            " modelled whole, and so tp times too large."
+        )
     if "deepspeed-config" in arguments and "zero-stage" not in arguments:
         yield "--deepspeed_config: it is not opened, so give its ZeRO stage as training.sharding."

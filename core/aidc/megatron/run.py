@@ -105,4 +105,21 @@ def _sharding(arguments: Arguments) -> Sharding:
         if (strategy := arguments.word(flag) or "optim_grads_params") not in FSDP_STRATEGIES:
             raise arguments.refusal(f"--{flag} must be one of {', '.join(FSDP_STRATEGIES)}", flag)
         return FSDP_STRATEGIES[strategy]
-    return Sharding.ZERO1 if "use-distributed-optimizer" in arguments else Sharding.DDP
+    is_sharded = "use-distributed-optimizer" in arguments or has_bf16_optimizer(arguments)
+    return Sharding.ZERO1 if is_sharded else Sharding.DDP
+
+
+def has_bf16_optimizer(arguments: Arguments) -> bool:
+    """DeepSpeed's optimiser for bf16 without ZeRO, which shards its 32-bit state all the same."""
+    is_bf16 = "deepspeed" in arguments and "bf16" in arguments
+    return is_bf16 and not arguments.optional("zero-stage", least=0, most=3)
+
+
+def partitions_pipeline_tensors(arguments: Arguments) -> bool:
+    """Whether DeepSpeed's pipeline engine divides among tensor ranks what Megatron sends whole."""
+    degrees = (f"{axis}-model-parallel-size" for axis in ("tensor", "pipeline"))
+    return (
+        "deepspeed" in arguments
+        and arguments.words.keys().isdisjoint(("no-pipeline-parallel", "sequence-parallel"))
+        and all(arguments.values(flag) not in ([], ["1"]) for flag in degrees)
+    )

@@ -62,6 +62,11 @@ _QWEN3_NEXT = Family(
     {"num_key_value_heads": 2, "head_dim": 256, "shared_expert_intermediate_size": 512},
     query_key_norm="head",
     biases={"attention_bias": "qqkvo"},
+).having(
+    linear_num_key_heads=16,
+    linear_key_head_dim=128,
+    linear_num_value_heads=32,
+    linear_value_head_dim=128,
 )
 _DEEPSEEK = Family((decoder, parts.deepseek_experts, latent)).having(
     q_lora_rank=1536, n_shared_experts=1, first_k_dense_replace=3

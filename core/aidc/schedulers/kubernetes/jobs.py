@@ -1,5 +1,6 @@
 """A training job and its pods, as a job."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -19,6 +20,8 @@ from aidc.schedulers.kubernetes.operators import (
 from aidc.topology import Topology
 
 ANNOTATION = "aidc/job"
+
+_GLOO = re.compile(r"backend\W{1,4}gloo\b", re.I)
 
 
 def read_job(topology: Topology, *paths: str | Path) -> tuple[Job, list[str]]:
@@ -51,7 +54,11 @@ def read_job(topology: Topology, *paths: str | Path) -> tuple[Job, list[str]]:
         inside = (str(replace(found, file=None)) for found in error.problems)
         raise InputError(*map(annotation.problem, inside)) from None
     assumes_gpus = bool(rank_map) and sorted(job.rank_map) == sorted(rank_map or ())
-    return job, list(_notes(manifest, [task for _, task in ranked], assumes_gpus))
+    notes = list(_notes(manifest, [task for _, task in ranked], assumes_gpus))
+    commands = {task.command for _, task in ranked}
+    if job.library is None and any(map(_GLOO.search, commands)):
+        notes.append(f"its command names gloo, but NCCL is assumed: put library in {ANNOTATION}")
+    return job, notes
 
 
 def _the_job(objects: Sequence[Value], file: str) -> tuple[Value, Operator]:
