@@ -11,7 +11,6 @@ import socket
 import sys
 import time
 from collections.abc import AsyncIterator, Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from typing import Concatenate, ParamSpec, TypeVar, cast
 
@@ -20,6 +19,7 @@ from aidc.status import ControllerError, Reason
 from aidc_controller.events import EventLog
 from aidc_controller.planning.child import LENGTH, Call
 from aidc_controller.planning.engine import Engine
+from aidc_controller.threads import SerialThread
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -42,7 +42,7 @@ class Worker:
         self._heard_at: float | None = None
         self._turn = asyncio.Lock()
         # It has a thread of its own, so that a repair does not queue behind clients' queries.
-        self._reader = ThreadPoolExecutor(1, "answers")
+        self._reader = SerialThread("answers")
 
     @property
     def silent_seconds(self) -> float:
@@ -73,7 +73,7 @@ class Worker:
             answer = await self._attempt(call) or await self._attempt(call)
         if not answer:
             raise _failed("the planner's process hung twice")
-        result = await asyncio.wrap_future(self._reader.submit(pickle.loads, answer))
+        result = await self._reader.run(pickle.loads, answer)
         if isinstance(result, AidcError):
             for trace in getattr(result, "__notes__", ()):
                 log.error("the planner failed: %s", trace)

@@ -14,7 +14,6 @@ import logging
 import time
 from collections import deque
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, NoReturn
 
 from aidc.errors import AidcError, InputError
@@ -29,6 +28,7 @@ from aidc_controller.state.pages import UnreadablePlanError
 from aidc_controller.state.revision import Revisions
 from aidc_controller.state.stored import State, check_readable, restore, writes
 from aidc_controller.store import Store
+from aidc_controller.threads import SerialThread
 
 log = logging.getLogger(__name__)
 
@@ -67,7 +67,7 @@ class Writer:
         self._store, self._reconciler, self.settings = store, reconciler, settings
         self.kept: dict[str, bytes] = {}
         """What had been given to `keep`, as `load` found it."""
-        self._store_thread = ThreadPoolExecutor(1, "store")
+        self._store_thread = SerialThread("store")
         self._worker = Worker("changes", events)
         self._committing_since: float | None = None
         self._waiting: deque[_Waiting] = deque()
@@ -91,7 +91,7 @@ class Writer:
         await self._worker.call_engine(Engine.follow, _state_in(stored), self.settings)
 
     async def load(self) -> None:
-        stored = await asyncio.wrap_future(self._store_thread.submit(self._store.load))
+        stored = await self._store_thread.run(self._store.load)
         self.kept = {k.removeprefix(_KEPT): v for k, v in stored.items() if k.startswith(_KEPT)}
         if not (state := _state_in(stored)).topology:
             log.info("the store is empty: starting with no topology and no jobs")
@@ -127,7 +127,7 @@ class Writer:
     async def keep(self, values: Mapping[str, bytes | None]) -> None:
         """Store what no plan depends on, without a revision. None deletes its key."""
         keyed = {_KEPT + key: value for key, value in values.items()}
-        await asyncio.wrap_future(self._store_thread.submit(self._store.commit, keyed))
+        await self._store_thread.run(self._store.commit, keyed)
 
     async def run(self) -> NoReturn:
         if self._recovery:  # Not in `load`: the stored events come first.
@@ -197,7 +197,7 @@ class Writer:
         check_readable(changes := writes(before, after))
         self._committing_since = time.monotonic()
         try:
-            await asyncio.wrap_future(self._store_thread.submit(self._store.commit, changes))
+            await self._store_thread.run(self._store.commit, changes)
         finally:
             self._committing_since = None
 

@@ -5,7 +5,6 @@ import json
 import time
 from collections import deque
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from typing import NoReturn
 
@@ -19,6 +18,7 @@ from aidc_controller.state.revision import Revision, Revisions
 from aidc_controller.state.stored import State, oldest_first
 from aidc_controller.status.monitor import Monitor
 from aidc_controller.telemetry.telemetry import Telemetry
+from aidc_controller.threads import SerialThread
 from aidc_controller.web.export import page
 from aidc_controller.web.step_times import StepTimes
 from aidc_controller.web.view.details import detail
@@ -57,9 +57,9 @@ class Live:
         self._step_times = StepTimes(revisions, questions)
         self._indexes: _Indexes | None = None
         # However many are watching, they take one thread from the controller.
-        self._thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="console")
+        self._thread = SerialThread("console")
         # A large file takes seconds to write, and no view should wait for that.
-        self._saver = ThreadPoolExecutor(max_workers=1, thread_name_prefix="console-save")
+        self._saver = SerialThread("console-save")
 
     async def run(self) -> NoReturn:
         self.is_running = True
@@ -103,12 +103,12 @@ class Live:
                 return found | {"names": indexes.names, "jobs": json.dumps([*snapshot.plans])}
             return found | {"detail": json.dumps(detail(snapshot, scene, ref))}
 
-        return await asyncio.get_running_loop().run_in_executor(self._thread, parts)
+        return await self._thread.run(parts)
 
     async def page(self, seconds: float, view: Mapping[str, str]) -> str:
         self._revisions.state.require_topology()
         snapshot, _ = await self._snapshot(seconds)
-        return await asyncio.get_running_loop().run_in_executor(self._saver, page, snapshot, view)
+        return await self._saver.run(page, snapshot, view)
 
     async def _snapshot(self, seconds: float) -> tuple[Snapshot, "_Indexes"]:
         moment, status = await self._monitor.look()
@@ -143,7 +143,7 @@ class Live:
             )
             return snapshot, indexes
 
-        return await asyncio.get_running_loop().run_in_executor(self._thread, in_thread)
+        return await self._thread.run(in_thread)
 
 
 class _Indexes:

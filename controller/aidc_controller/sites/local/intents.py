@@ -6,10 +6,9 @@ A change is on disk before it is in force. So what is kept is never older than t
 import asyncio
 import logging
 import shutil
-from collections.abc import AsyncIterator, Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import AsyncIterator, Mapping
 from pathlib import Path
-from typing import NoReturn, TypeVar
+from typing import NoReturn
 
 from aidc.errors import AidcError
 from aidc.status import ControllerError
@@ -19,11 +18,10 @@ from aidc_controller.store import UNREADABLE, DamagedStoreError
 from aidc_controller.store.etcd.cluster import Location
 from aidc_controller.store.etcd.log import EtcdStore
 from aidc_controller.store.sqlite import SqliteStore
+from aidc_controller.threads import SerialThread
 from aidc_controller.waiting import Notifier
 
 log = logging.getLogger(__name__)
-
-T = TypeVar("T")
 
 _ATTEMPT_SECONDS = 2.0
 _GENERATION, _SOURCE = "kept/generation", "kept/source"
@@ -40,15 +38,15 @@ class Intents:
         self._store, self._turn = EtcdStore(intent, _ATTEMPT_SECONDS), asyncio.Lock()
         self._stored: Mapping[str, bytes] = {}
         """What etcd held at the last read."""
-        self._etcd_thread = ThreadPoolExecutor(1, "intent")
-        self._disk_thread = ThreadPoolExecutor(1, "kept")
+        self._etcd_thread = SerialThread("intent")
+        self._disk_thread = SerialThread("kept")
 
     async def load(self) -> None:
         """Take up what is kept, unless it is damaged or is another store's."""
-        await _run(self._disk_thread, self._load)
+        await self._disk_thread.run(self._load)
 
     async def keep_generation(self, generation: int) -> None:
-        await _run(self._disk_thread, lambda: self._keep({_GENERATION: b"%d" % generation}))
+        await self._disk_thread.run(lambda: self._keep({_GENERATION: b"%d" % generation}))
 
     async def topologies(self) -> AsyncIterator[Topology]:
         """The site's topology once it has one, and then the latest after each change."""
@@ -59,10 +57,10 @@ class Intents:
     async def catch_up(self) -> None:
         """Take up all that etcd holds now. Raises an AidcError if it cannot."""
         async with self._turn:
-            if (stored := await _run(self._etcd_thread, self._store.peek)) is not None:
+            if (stored := await self._etcd_thread.run(self._store.peek)) is not None:
                 self._stored = stored
             if self._stored is not self.current.rows:
-                self.current = await _run(self._disk_thread, self._decode_and_keep)
+                self.current = await self._disk_thread.run(self._decode_and_keep)
                 self.changed.notify()
 
     async def run(self) -> NoReturn:
@@ -81,9 +79,8 @@ class Intents:
                 await changed()
 
     async def close(self) -> None:
-        self._etcd_thread.submit(self._store.close)
-        self._etcd_thread.shutdown(wait=False)
-        await _run(self._disk_thread, lambda: self._disk.close() if self._disk else None)
+        self._etcd_thread.finish(self._store.close)
+        await self._disk_thread.run(lambda: self._disk.close() if self._disk else None)
         self._disk_thread.shutdown()
 
     def _decode_and_keep(self) -> Published:
@@ -116,7 +113,3 @@ class Intents:
                 self._disk.close()
             self._disk = None
             shutil.rmtree(self._directory, ignore_errors=True)
-
-
-async def _run(thread: ThreadPoolExecutor, call: Callable[[], T]) -> T:
-    return await asyncio.get_running_loop().run_in_executor(thread, call)

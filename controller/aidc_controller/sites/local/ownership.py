@@ -12,9 +12,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-from typing import NoReturn, TypeVar
+from typing import NoReturn
 
 from aidc.status import ControllerError, NotLeaderError, Reason
 from aidc_controller.sites import keys
@@ -26,11 +24,10 @@ from aidc_controller.store.etcd.election import (
     Election,
     Term,
 )
+from aidc_controller.threads import SerialThread
 from aidc_controller.waiting import Notifier
 
 log = logging.getLogger(__name__)
-
-T = TypeVar("T")
 
 RESUME_AFTER_FAILURES = 2
 HEAD_START_SECONDS = 2.0
@@ -57,7 +54,7 @@ class Ownership:
         self._is_outranked = False
         self._last_term: Term | None = None
         # A thread of its own, so that no amount of other work delays a renewal.
-        self._thread = ThreadPoolExecutor(1, "lease")
+        self._thread = SerialThread("lease")
 
     async def generation(self) -> int:
         """Wait until it may write to the switches."""
@@ -75,9 +72,9 @@ class Ownership:
         while True:
             try:
                 if failures and not kept:
-                    await self._run(self._election.reach)
+                    await self._thread.run(self._election.reach)
                     await asyncio.sleep(HEAD_START_SECONDS)
-                result, failures = await self._run(lambda: self._election.campaign(address)), 0
+                result, failures = await self._thread.run(self._election.campaign, address), 0
             except ControllerError as error:
                 if (failures := failures + 1) >= RESUME_AFTER_FAILURES and kept:
                     log.warning("site %s is cut off, and resumes its kept Intent", self._site)
@@ -118,21 +115,20 @@ class Ownership:
 
     async def resign(self) -> None:
         """Let a standby take over at once. If etcd is out of reach, it may yet resume."""
-        if self.term is not None and await self._run(partial(self._election.resign, self.term)):
+        if self.term is not None and await self._thread.run(self._election.resign, self.term):
             await self._keep(0)
 
     def close(self) -> None:
-        self._thread.submit(self._election.close)
-        self._thread.shutdown(wait=False)
+        self._thread.finish(self._election.close)
 
     async def _confirm(self) -> bool:
         """Ask etcd once. False if another process has owned the site since this one."""
         if (term := self.term) and term.is_current:
-            await self._run(lambda: self._election.renew(term))
+            await self._thread.run(self._election.renew, term)
             if term.is_current:
                 return True
         self.term = None
-        result = await self._run(lambda: self._election.campaign(self._address))
+        result = await self._thread.run(self._election.campaign, self._address)
         if isinstance(result, Term):
             if result.previous != self._generation:
                 self.term = result
@@ -140,7 +136,7 @@ class Ownership:
             await self._begin(result)
         elif result == self._address and (last := self._last_term):
             # An election in etcd has prolonged the lease that it had given up.
-            await self._run(lambda: self._election.resign(last))
+            await self._thread.run(self._election.resign, last)
         return isinstance(result, Term) or result in ("", self._address)
 
     async def _begin(self, term: Term) -> None:
@@ -153,6 +149,3 @@ class Ownership:
         if news != self.refusal.message:
             log.info("%s", news)
             self.refusal = NotLeaderError(news, owner)
-
-    async def _run(self, call: Callable[[], T]) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._thread, call)

@@ -4,7 +4,6 @@ import asyncio
 import logging
 import time
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
@@ -21,6 +20,7 @@ from aidc_controller.southbound.observer import Observers
 from aidc_controller.southbound.reconciler import ManagedSwitch, Reconciler
 from aidc_controller.store.etcd.cluster import Cluster, Location, put
 from aidc_controller.store.etcd.election import ATTEMPT_SECONDS, POLL_SECONDS, Term
+from aidc_controller.threads import SerialThread
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ class Reporter:
         self._observers, self._has_changed = observers, has_changed
         self._has_link_state = has_link_state
         self._key, self._cluster = keys.key(REPORT), Cluster(keys, ATTEMPT_SECONDS)
-        self._thread = ThreadPoolExecutor(1, "report")
+        self._thread = SerialThread("report")
         self._ports: tuple[object, dict[str, api.SwitchReport]] = None, {}
 
     async def run(self) -> NoReturn:
@@ -69,8 +69,7 @@ class Reporter:
             await asyncio.sleep(GATHER_SECONDS)
 
     def close(self) -> None:
-        self._thread.submit(self._cluster.close)
-        self._thread.shutdown(wait=False)
+        self._thread.finish(self._cluster.close)
 
     async def _settle(self) -> None:
         with suppress(TimeoutError):
@@ -84,7 +83,7 @@ class Reporter:
         dated.MergeFrom(report)
         write = partial(self._cluster.transact, [put(self._key, pack_report(dated))], [term.fence])
         try:
-            return (await asyncio.wrap_future(self._thread.submit(write))).succeeded
+            return (await self._thread.run(write)).succeeded
         except ControllerError as error:
             log.info("cannot write the site's report: %s", error)
             return False

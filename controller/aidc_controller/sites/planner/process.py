@@ -3,9 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple, TypeVar
+from collections.abc import Mapping
+from typing import NamedTuple
 
 from aidc.troubles import SiteStatus
 from aidc_controller.forwarding.intent import Intent
@@ -15,10 +14,9 @@ from aidc_controller.store import DamagedStoreError, archive
 from aidc_controller.store.etcd.cluster import Location
 from aidc_controller.store.etcd.election import Term
 from aidc_controller.store.etcd.log import EtcdStore
+from aidc_controller.threads import SerialThread
 
 log = logging.getLogger(__name__)
-
-T = TypeVar("T")
 
 _TOPOLOGY_KEYS = (rows.TOPOLOGY, rows.LAYOUT)
 
@@ -52,7 +50,7 @@ class SiteProcess:
         self._topology: rows.Rows = {}
         self._store, self._is_loaded = EtcdStore(intent), False
         self._store.term = term
-        self._thread, self._turn = ThreadPoolExecutor(1, "intent"), asyncio.Lock()
+        self._thread, self._turn = SerialThread("intent"), asyncio.Lock()
 
     @property
     def lacks_topology(self) -> bool:
@@ -101,7 +99,7 @@ class SiteProcess:
 
         async with self._turn:
             await self._load()
-            self.intents = await self._run(stored)
+            self.intents = await self._thread.run(stored)
         self.switches, self._topology = switches, topology
 
     async def publish(self, intents: Mapping[str, Intent]) -> None:
@@ -121,7 +119,7 @@ class SiteProcess:
             return found
 
         async with self._turn:
-            await self._commit(await self._run(writes))
+            await self._commit(await self._thread.run(writes))
             self._earlier = {name: self.intents[name] for name in intents} | self._earlier
             self.intents |= intents
             self.serial, self.topology_serial = serial, serial if is_new else self.topology_serial
@@ -136,8 +134,7 @@ class SiteProcess:
                 await self._commit(writes)
 
     def close(self) -> None:
-        self._thread.submit(self._store.close)
-        self._thread.shutdown(wait=False)
+        self._thread.finish(self._store.close)
 
     async def _load(self) -> None:
         def load() -> tuple[rows.Rows, int]:
@@ -150,12 +147,9 @@ class SiteProcess:
                 return {}, 0
 
         if not self._is_loaded:
-            self.rows, self.serial = await self._run(load)
+            self.rows, self.serial = await self._thread.run(load)
             self.topology_serial, self._is_loaded = self.serial, True
 
     async def _commit(self, writes: Mapping[str, bytes | None]) -> None:
-        await self._run(lambda: self._store.commit(writes))
+        await self._thread.run(self._store.commit, writes)
         self.rows = archive.applied(self.rows, writes)
-
-    async def _run(self, call: Callable[[], T]) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._thread, call)

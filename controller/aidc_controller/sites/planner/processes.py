@@ -7,7 +7,6 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NoReturn
 
@@ -24,6 +23,7 @@ from aidc_controller.sites.wire import unpack_report
 from aidc_controller.store.etcd.cluster import Cluster, Item, Location, get
 from aidc_controller.store.etcd.election import ATTEMPT_SECONDS, Term
 from aidc_controller.store.etcd.watch import watching
+from aidc_controller.threads import SerialThread
 from aidc_controller.waiting import Notifier
 
 log = logging.getLogger(__name__)
@@ -51,7 +51,7 @@ class Processes:
         self._progress, self._has_read = progress, asyncio.Event()
         self._subscribers: list[Callable[[SiteProcess], None]] = []
         self._cluster = Cluster(settings.store, ATTEMPT_SECONDS)
-        self._thread = ThreadPoolExecutor(1, "reports")
+        self._thread = SerialThread("reports")
         self._items: dict[tuple[str, str], Item] = {}
         """By site and key."""
         self._revision = 0
@@ -101,11 +101,11 @@ class Processes:
             self._tell(process)
 
     async def run(self) -> NoReturn:
-        loop, span = asyncio.get_running_loop(), keys.all_sites(self.settings.store).span
+        span = keys.all_sites(self.settings.store).span
         async with watching(self._cluster, *span) as changed:
             while True:
                 try:
-                    sites = await loop.run_in_executor(self._thread, self._read)
+                    sites = await self._thread.run(self._read)
                 except ControllerError as error:
                     log.warning("cannot read the sites' reports: %s", error)
                 else:
@@ -117,8 +117,7 @@ class Processes:
     def close(self) -> None:
         for process in self:
             process.close()
-        self._thread.submit(self._cluster.close)
-        self._thread.shutdown(wait=False)
+        self._thread.finish(self._cluster.close)
 
     def _process(self, name: str) -> SiteProcess:
         if name not in self.by_name:

@@ -3,9 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
-from typing import TypeVar
 
 from aidc.errors import AidcError
 from aidc.status import ControllerError, NotLeaderError, Reason
@@ -19,10 +17,9 @@ from aidc_controller.store.etcd.election import (
     Term,
 )
 from aidc_controller.store.etcd.log import EtcdStore
+from aidc_controller.threads import SerialThread
 
 log = logging.getLogger(__name__)
-
-T = TypeVar("T")
 
 Follow = Callable[[Mapping[str, bytes]], Awaitable[None]]
 """Takes the store's contents while another replica leads, to prepare for a takeover."""
@@ -39,7 +36,7 @@ class Replica:
         self._election = Election(location, lease_seconds)
         self._has_won, self._taking_up = asyncio.Event(), asyncio.Lock()
         # A thread of its own, so that no amount of other work delays a renewal.
-        self._thread = ThreadPoolExecutor(max_workers=1)
+        self._thread = SerialThread("lease")
 
     def term(self) -> Term:
         """For the parts that run only once it leads."""
@@ -82,16 +79,15 @@ class Replica:
             # After a ControllerError a replica stands for election again, which cannot help here.
             raise AidcError(str(error)) from None
         finally:
-            await self._run(lambda: self._election.resign(term))
+            await self._thread.run(self._election.resign, term)
 
     def close(self) -> None:
-        self._thread.submit(self._election.close)
-        self._thread.shutdown(wait=False)
+        self._thread.finish(self._election.close)
 
     async def _win(self, address: str) -> Term:
         while True:
             try:
-                result = await self._run(lambda: self._election.campaign(address))
+                result = await self._thread.run(self._election.campaign, address)
             except ControllerError as error:
                 self._report(f"no replica is known to lead: {error}")
             else:
@@ -125,7 +121,7 @@ class Replica:
             limit.reschedule(term.expires_at if term.is_current else 0)
             await asyncio.sleep(RENEW_SECONDS)
             try:
-                await self._run(lambda: self._election.renew(term))
+                await self._thread.run(self._election.renew, term)
             except ControllerError as error:
                 log.warning("cannot renew the lease: %s", error)
 
@@ -133,9 +129,6 @@ class Replica:
         if news != self.refusal.message:
             log.info("%s", news)
             self.refusal = NotLeaderError(news, leader)
-
-    async def _run(self, call: Callable[[], T]) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._thread, call)
 
 
 def _deposed() -> ControllerError:
