@@ -209,3 +209,9 @@ def test_flags_may_be_the_keys_of_yaml(read):
 def test_every_command_prints_the_notes(aidc, read, examples, command):
     path = read(f"{PLAIN} --new-idea").document.file
     assert "--new-idea: not known" in aidc.run(command, examples / "two-sites.yaml", path).stderr
+
+
+def test_simulate_prints_each_note_once(aidc, read, examples):
+    path = read(f"{PLAIN} --new-idea").document.file
+    done = aidc.run("simulate", examples / "two-sites.yaml", path, "--duration", "10us")
+    assert done.stderr.count("--new-idea: not known") == 1

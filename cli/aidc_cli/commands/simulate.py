@@ -137,8 +137,6 @@ def _read_traffic(topology: "Topology", files: list[Path]) -> list["Traffic"]:
 
     traffic = []
     for source in map(with_notes, load_jobs(*files)):
-        for remark in source.notes:
-            note(f"{source.document.file}: {remark}")
         with source.document.located():
             workload = Workload.of(topology, source.job)
             job = replace(source.job, period=workload.period)
