@@ -24,7 +24,8 @@ from aidc_controller.state.stored import State, unpack
 from aidc_te.detours import spare_nics
 from aidc_te.routing import NO_ROUTE, Routes
 
-_AWAY = (DrainStage.MOVING, DrainStage.DRAINED)
+AWAY_STAGES = (DrainStage.MOVING, DrainStage.DRAINED)
+"""Those in which the plan has no path through a drain's target."""
 
 
 @dataclass(frozen=True)
@@ -114,7 +115,7 @@ class LiveFabric:
 
     def with_drains(self, drains: Iterable[Drain], *, also_slowing: bool = False) -> "LiveFabric":
         """Without what paths have left or, with `also_slowing`, are about to leave."""
-        stages = (*_AWAY, DrainStage.SLOWING) if also_slowing else _AWAY
+        stages = (*AWAY_STAGES, DrainStage.SLOWING) if also_slowing else AWAY_STAGES
         return self._without(d for d in drains if d.stage in stages and not d.suspended)
 
     def reviewed(self, drains: Sequence[Drain], known: Sequence[Drain]) -> tuple[Drain, ...]:

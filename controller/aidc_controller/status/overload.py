@@ -4,10 +4,11 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from aidc.fields import Port
-from aidc.operations import HEALING, OPTICAL, DrainStage
+from aidc.operations import HEALING, OPTICAL
 from aidc.plan import Cut, Summary
 from aidc.topology import Link, Role, Topology, node_of
 from aidc.troubles import Severity, Trouble
+from aidc_controller.planning.fabric import AWAY_STAGES
 from aidc_controller.state.revision import Revision
 from aidc_controller.telemetry.affected import jobs_at
 
@@ -81,7 +82,7 @@ def _outages(revision: Revision) -> Mapping[Port, _Outage]:
         if (link := topology.link[port]).up or link.spare:
             found[link.a] = _Outage(link.a, "down")
     for drain in operations.drains:
-        is_away = drain.stage in (DrainStage.MOVING, DrainStage.DRAINED) and not drain.suspended
+        is_away = drain.stage in AWAY_STAGES and not drain.suspended
         if is_away and drain.owner != OPTICAL:
             outage = _Outage(drain.target, "quarantined" if drain.owner == HEALING else "drained")
             ports = topology.ports.get(drain.target, [drain.target])

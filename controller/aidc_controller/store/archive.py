@@ -31,6 +31,12 @@ def applied(contents: Mapping[str, bytes], writes: Mapping[str, bytes | None]) -
     return {key: value for key, value in {**contents, **writes}.items() if value is not None}
 
 
+def difference(old: Mapping[str, bytes], new: Mapping[str, bytes]) -> dict[str, bytes | None]:
+    """The writes that, `applied` to the old contents, give the new."""
+    changed = {key: value for key, value in new.items() if old.get(key) != value}
+    return {**dict.fromkeys(key for key in old if key not in new), **changed}
+
+
 def _pieces(writes: Mapping[str, bytes | None]) -> Iterator[bytes]:
     for key, value in writes.items():
         name = key.encode()

@@ -17,6 +17,7 @@ from aidc import fields, megatron, schema
 from aidc.errors import InputError, Problem
 from aidc.fields import listed
 from aidc.formats import huggingface, nccl
+from aidc.formats.cabling import keyed
 from aidc.formats.document import Document, parse
 from aidc.formats.foreign import refuse_if_foreign
 from aidc.formats.text import read_text
@@ -142,17 +143,13 @@ def _resolve_model(
     launch = read_launch(text, file, variables)
     trains = not any(_key(data, kind) in data for kind in ("storage", "inference"))
     sections = ("shape", "parallelism", "training") if trains else ("shape",)
-    found = megatron.job_keys(launch.arguments, {name: _section(data, name) for name in sections})
+    own = {name: keyed(data.get(_key(data, name))) for name in sections}
+    found = megatron.job_keys(launch.arguments, own)
     launch.refuse_if_unresolved()
     for name, keys in found.items():
         _fill_in(data, name, keys)
     words = chain.from_iterable(launch.arguments.words.values())
     return [*megatron.notes(launch.arguments), *launch.notes], list(words)
-
-
-def _section(data: dict[str, Any], name: str) -> dict[str, Any]:
-    own = data.get(_key(data, name))
-    return {schema.spelling(k): v for k, v in own.items()} if isinstance(own, dict) else {}
 
 
 def _model_text(model: object, folder: Path) -> tuple[str, str | None] | None:

@@ -14,7 +14,7 @@ from aidc.errors import AidcError
 from aidc.status import ControllerError
 from aidc.topology import Topology
 from aidc_controller.sites.rows import Published, UnreadableIntentError
-from aidc_controller.store import UNREADABLE, DamagedStoreError
+from aidc_controller.store import UNREADABLE, DamagedStoreError, archive
 from aidc_controller.store.etcd.cluster import Location
 from aidc_controller.store.etcd.log import EtcdStore
 from aidc_controller.store.sqlite import SqliteStore
@@ -86,8 +86,7 @@ class Intents:
     def _decode_and_keep(self) -> Published:
         old, rows = self.current, self._stored
         new = old.followed_by(rows)
-        changed = {key: row for key, row in rows.items() if old.rows.get(key) != row}
-        self._keep({**dict.fromkeys(old.rows.keys() - rows.keys()), **changed})
+        self._keep(archive.difference(old.rows, rows))
         return new
 
     def _load(self) -> None:

@@ -128,9 +128,8 @@ class SiteProcess:
         """Make the rows that begin so equal to these. They are no part of any Intent."""
         async with self._turn:
             await self._load()
-            gone = (key for key in self.rows if key.startswith(prefix) and key not in wanted)
-            changed = {key: row for key, row in wanted.items() if self.rows.get(key) != row}
-            if writes := {**dict.fromkeys(gone), **changed}:
+            held = {key: row for key, row in self.rows.items() if key.startswith(prefix)}
+            if writes := archive.difference(held, wanted):
                 await self._commit(writes)
 
     def close(self) -> None:

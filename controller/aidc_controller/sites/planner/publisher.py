@@ -15,9 +15,9 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple, NoReturn
 
-from aidc.operations import DrainStage
 from aidc.status import ControllerError
 from aidc_controller.forwarding.intent import Intent, IntentChange
+from aidc_controller.planning.fabric import AWAY_STAGES
 from aidc_controller.sites import ordering
 from aidc_controller.sites.planner.process import SiteProcess
 from aidc_controller.sites.planner.processes import Processes
@@ -177,8 +177,7 @@ class Publisher:
 
 def _out_of_use(state: State) -> frozenset[str]:
     """The ports that are down, and the ports and switches that the plan has left for a drain."""
-    left = DrainStage.MOVING, DrainStage.DRAINED
-    return state.down_ports | {d.target for d in state.operations.drains if d.stage in left}
+    return state.down_ports | {d.target for d in state.operations.drains if d.stage in AWAY_STAGES}
 
 
 def _up_to(

@@ -45,9 +45,10 @@ function flowsBetween(from, to) {
 
 function matchesOf(text, { names, jobs }) {
   const { things, exact } = indexOf(names);
-  if (ncclEnds(text)) {
-    const ends = ncclEnds(text).map((words) => words.map((word) => named(exact, word)));
-    const unknown = ncclEnds(text).flat().filter((word) => !named(exact, word)).map(withoutGid);
+  const logged = ncclEnds(text);
+  if (logged) {
+    const ends = logged.map((words) => words.map((word) => named(exact, word)));
+    const unknown = logged.flat().filter((word) => !named(exact, word)).map(withoutGid);
     const [local, remote] = ends.map((found) => found.find(Boolean));
     const notes = [
       "Read as a line of NCCL's log.",

@@ -54,11 +54,7 @@ def read_job(topology: Topology, *paths: str | Path) -> tuple[Job, list[str]]:
         inside = (str(replace(found, file=None)) for found in error.problems)
         raise InputError(*map(annotation.problem, inside)) from None
     assumes_gpus = bool(rank_map) and sorted(job.rank_map) == sorted(rank_map or ())
-    notes = list(_notes(manifest, [task for _, task in ranked], assumes_gpus))
-    commands = {task.command for _, task in ranked}
-    if job.library is None and any(map(_GLOO.search, commands)):
-        notes.append(f"its command names gloo, but NCCL is assumed: put library in {ANNOTATION}")
-    return job, notes
+    return job, list(_notes(manifest, job, [task for _, task in ranked], assumes_gpus))
 
 
 def _the_job(objects: Sequence[Value], file: str) -> tuple[Value, Operator]:
@@ -72,7 +68,7 @@ def _the_job(objects: Sequence[Value], file: str) -> tuple[Value, Operator]:
     return found[0]
 
 
-def _notes(manifest: Value, tasks: Sequence[Task], assumes_gpus: bool) -> Iterator[str]:
+def _notes(manifest: Value, job: Job, tasks: Sequence[Task], assumes_gpus: bool) -> Iterator[str]:
     if assumes_gpus:
         yield "Kubernetes does not say which GPUs a pod has: assumed the first ones"
     yield from dict.fromkeys(task.doubt for task in tasks if task.doubt)
@@ -84,6 +80,8 @@ def _notes(manifest: Value, tasks: Sequence[Task], assumes_gpus: bool) -> Iterat
         yield "an elastic rendezvous picks its own ranks: assumed the order of the pods"
     if manifest.text("kind") == "TrainJob" and not manifest.text("spec", "trainer", "numNodes"):
         yield "only its runtime says how many nodes it has: assumed that every pod is listed"
+    if job.library is None and any(map(_GLOO.search, {task.command for task in tasks})):
+        yield f"its command names gloo, but NCCL is assumed: put library in {ANNOTATION}"
 
 
 def _ranked(manifest: Value, operator: Operator, pods: Sequence[Value]) -> list[tuple[Value, Task]]:
