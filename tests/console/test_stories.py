@@ -70,6 +70,23 @@ def test_loss_stays_with_the_flow_and_the_path_that_had_it(copying, page, two_si
     assert oldest["by"].startswith(f"{' '.join(map(node_of, first[1:]))}; lost on {lossy} → ")
 
 
+@pytest.mark.parametrize(
+    ("does_new_path_lose", "lost"), [(False, ["0", "54"]), (True, ["4", "50"])]
+)
+def test_a_late_loss_needs_no_count_of_its_link_in_the_same_interval(
+    copying, page, two_sites, does_new_path_lose, lost
+):
+    now, first = time.time(), flows_of(copying)["a-h0:eth0"].path
+    quarantine(copying, two_sites, first[1], now - 20)
+    flows = flows_of(copying)
+    links = {flows["a-h0:eth0"].path[1]: 4} if does_new_path_lose else {}
+    late = counted(two_sites, flows.values(), now - 19, links, {"a-h0:eth0": 4})
+    copying.call(copying.controller.telemetry.history.add, late)
+
+    page.goto(f"{copying.url}#{FLOW}")
+    assert [stay["lost"].split()[0] for stay in records(page, "Paths over time")] == lost
+
+
 def test_a_flow_without_counts_is_suspect_only_while_its_link_loses(copying, page, two_sites):
     port = flows_of(copying)["a-h0:eth0"].path[1]
     # So few are a trouble, but no reason for a quarantine.

@@ -1,7 +1,9 @@
 """What flows lost between their first switch and their last, and on which path they lost it."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from operator import attrgetter
 
 import numpy as np
 
@@ -101,9 +103,18 @@ def stays(measured: Measured, arc: Mapping[str, int], pair: int) -> list[Stay]:
 
 
 def _is_late(measured: Measured, arc: Mapping[str, int], so_far: list[Stay], index: int) -> bool:
-    """Whether a loss just after a move was on the path before, as the links' own counts show."""
+    """Whether a loss just after a move was on the path before, as the links' own counts show.
+
+    A link's count of an interval may be unknown when the flow's is known, so the path before is
+    judged by all that it lost around the move.
+    """
     if len(so_far) < 2 or measured.entries[index].start > so_far[-1].start + LATE_SECONDS:
         return False
-    lost = measured.part(index, index + 1).lost
-    old, new = (np.nansum(lost[[arc[port] for port in stay.path]]) for stay in so_far[-2:])
-    return bool(old and not new)
+    old, new = so_far[-2:]
+    first = bisect_left(measured.entries, new.start - LATE_SECONDS, key=attrgetter("end"))
+    stop = bisect_right(measured.entries, new.start + LATE_SECONDS, key=attrgetter("start"))
+
+    def has_lost(stay: Stay, first: int, stop: int) -> bool:
+        return bool(np.nansum(measured.part(first, stop).lost[[arc[port] for port in stay.path]]))
+
+    return has_lost(old, first, stop) and not has_lost(new, new.first, index + 1)
