@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterable, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager
 
 import grpc
 
@@ -78,13 +78,18 @@ class Connection:
         )
         method: grpc.aio.StreamStreamMultiCallable[bytes, bytes]
         method = self._channel.stream_stream(_SERVICE + "Subscribe")
-        request = gnmi.SubscribeRequest(subscribe=wanted).SerializeToString()
-        # The requests are not ended, as some servers take that for the end of the call.
-        call = method(timeout=ANSWER_SECONDS, metadata=self._metadata)
+        answered = asyncio.Event()
+
+        # Not `call.write`, which waits for ever if the channel closes just as the call begins.
+        async def requests() -> AsyncIterator[bytes]:
+            yield gnmi.SubscribeRequest(subscribe=wanted).SerializeToString()
+            # Some servers take the end of the requests for the end of the call.
+            await answered.wait()
+
+        call = method(requests(), timeout=ANSWER_SECONDS, metadata=self._metadata)
         notifications, size = list[gnmi.Notification](), 0
         try:
             with self._as_switch_errors():
-                await _write(call, request)
                 async for message in call:
                     if (size := size + len(message)) > MAX_ANSWER_BYTES:
                         raise SwitchError(f"its answer is longer than {MAX_ANSWER_BYTES:,} bytes")
@@ -93,6 +98,7 @@ class Connection:
                     notifications.append(answer.notification)
         finally:
             call.cancel()
+            answered.set()
         raise SwitchError("its answer ended before it was complete")
 
     async def _call(self, name: str, request: bytes) -> bytes:
@@ -113,9 +119,3 @@ class Connection:
         except grpc.aio.AioRpcError as error:
             kind = NotOfferedError if error.code() in _NOT_OFFERED else SwitchError
             raise kind(self.without_secret(f"{error.code().name}: {error.details()}")) from None
-
-
-async def _write(call: "grpc.aio.StreamStreamCall[bytes, bytes]", request: bytes) -> None:
-    """If the call has failed already, reading from it tells why."""
-    with suppress(asyncio.InvalidStateError, grpc.aio.AioRpcError):
-        await call.write(request)
