@@ -281,3 +281,29 @@ def test_mpiruns_own_counts_win_or_are_noted(read):
 
     assert with_command("mpirun -np 2 -N 1 a.py")[0].rank_map == ("b-h0:0", "a-h0:0")
     assert "mpirun starts 3 ranks" in with_command("mpirun -np 3 a.py")[1][0]
+
+
+@pytest.mark.parametrize("kind", ["Volcano job", "JobSet"])
+@pytest.mark.parametrize(
+    ("gpus", "command", "ranks", "note"),
+    [
+        (0, "mpiexec --host $ALL -np 2 a.py", ("a-h0:0", "b-h0:0"), "which GPUs"),
+        (2, "/opt/mpirun -np 2 -N 1 a.py", ("a-h0:0", "b-h0:0"), "starts 1 rank"),
+        (2, "horovodrun -np 3 a.py", (), "starts 3 ranks, but its pods' 4"),
+        (2, "head -n 1 hosts; mpirun -np 4 a.py", (), None),
+        (2, "mpirun -np 2 -N 1 torchrun --nproc_per_node 2 a.py", (), None),
+    ],
+)
+def test_mpirun_is_read_in_a_task_of_any_name(read, kind, gpus, command, ranks, note):
+    job = volcano({"master": (1, 0), "worker": (2, gpus)})
+    tasks = job["spec"]["tasks"]
+    tasks[0]["template"]["spec"]["containers"][0]["command"] = ["sh", "-c", command]
+    places = [("master", 0, "a-h1"), ("worker", 0, "a-h0"), ("worker", 1, "b-h0")]
+    pods = [pod(*place) for place in places]
+    if kind == "JobSet":
+        steps = [task | {"template": {"spec": {"template": task["template"]}}} for task in tasks]
+        job = manifest(kind, replicatedJobs=steps)
+        pods = [jobset_pod(task, index, 0, node) for task, index, node in places]
+    found, notes = read(job, *pods)
+    assert (found.hosts, found.rank_map) == (("a-h0", "b-h0"), ranks)
+    assert note in notes[-1] if note else not notes

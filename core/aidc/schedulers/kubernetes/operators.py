@@ -15,6 +15,7 @@ _ACCELERATOR = re.compile(
     r"[\w.-]+/(gpu|tpu|npu|xpu|gaudi|neuron(device)?|ascend\w*|mig-[\w.]+|i915|xe)", re.I
 )
 _PROCESSES = re.compile(r"--nproc[-_]per[-_]node[= ]+[\\\"']*([^\s\\\"']+)")
+_MPIRUN = re.compile(r"(?<![\w-])(?:mpirun|mpiexec(?:\.hydra)?|horovodrun)\s.*")
 _MPI_PROCESSES = re.compile(r"\s(?:-N|--?npernode|-ppn)\s+(\d{1,5})\b|ppr:(\d{1,5}):node")
 _MPI_TOTAL = re.compile(r"\s--?np?\s+(\d{1,9})\b")
 _KUBEFLOW, _JOBSET, _VOLCANO = "training.kubeflow.org/", "jobset.sigs.k8s.io/", "volcano.sh/"
@@ -45,6 +46,8 @@ class Operator:
     tasks: Callable[[Value, Sequence[Value]], Iterator[Task]]
     """From the job and its live pods."""
     attempt_key: str = "retryCount"
+    any_launcher: bool = False
+    """Whether the operator leaves it to the pods' commands which of them starts the ranks."""
 
     def ranked_tasks(self, manifest: Value, pods: Sequence[Value]) -> list[Task]:
         """Those with ranks, in rank order: the master, then the others as they are listed."""
@@ -54,9 +57,18 @@ class Operator:
                 raise manifest.at("spec").fault(f"more than {MAX_REPLICAS:,} replicas")
             tasks.append(task)
         tasks.sort(key=lambda task: task.name not in _FIRST)
+        calls = (_MPIRUN.search(task.command) for task in tasks if self.any_launcher)
+        if mpirun := next(filter(None, calls), None):
+            # One that calls mpirun is a launcher under any name, unless it has accelerators.
+            tasks = [t for t in tasks if t.gpus or not _MPIRUN.search(t.command)] or tasks
         # Beside tasks with accelerators, one without is a launcher.
         working = [task for task in tasks if task.gpus]
-        return working or [task for task in tasks if task.name != "launcher"]
+        working = working or [task for task in tasks if task.name != "launcher"]
+        if not mpirun or _PROCESSES.search(mpirun[0]):
+            return working
+        return list(
+            _under(mpirun[0], [replace(t, processes=t.processes or t.gpus) for t in working])
+        )
 
 
 def operator_of(manifest: Value) -> Operator | None:
@@ -117,15 +129,20 @@ def _mpi_tasks(manifest: Value, pods: Sequence[Value]) -> Iterator[Task]:
     mpirun = " ".join(task.command for task in tasks if task.name == "launcher")
     if not spec.at("runLauncherAsWorker").read(fields.flag, False):
         tasks = [task for task in tasks if task.name != "launcher"]
+    return _under(mpirun, tasks)
+
+
+def _under(mpirun: str, tasks: Sequence[Task]) -> Iterator[Task]:
+    """The tasks with the ranks that this command starts on each pod."""
     each, total = _MPI_PROCESSES.search(mpirun), _MPI_TOTAL.search(mpirun)
-    for task in tasks:
-        processes = int(each[1] or each[2]) if each else task.processes or 1
-        ranks = processes * sum(len(other.replicas) for other in tasks)
-        doubt = (
-            f"mpirun starts {total[1]} ranks, but its pods' {ranks} are assumed"
-            if total and int(total[1]) != ranks
-            else ""
-        )
+    counts = [int(each[1] or each[2]) if each else task.processes or 1 for task in tasks]
+    ranks = sum(count * len(task.replicas) for count, task in zip(counts, tasks, strict=True))
+    doubt = (
+        f"mpirun starts {total[1]} ranks, but its pods' {ranks} are assumed"
+        if total and int(total[1]) != ranks
+        else ""
+    )
+    for task, processes in zip(tasks, counts, strict=True):
         yield replace(task, processes=processes, doubt=task.doubt or doubt)
 
 
@@ -183,11 +200,14 @@ OPERATORS = {
         _pytorch_tasks,
     ),
     "TrainJob": Operator(_JOBSET + "jobset-name", _jobset_replica, _trainjob_tasks),
-    "JobSet": Operator(_JOBSET + "jobset-name", _jobset_replica, _jobset_tasks, "restarts"),
+    "JobSet": Operator(
+        _JOBSET + "jobset-name", _jobset_replica, _jobset_tasks, "restarts", any_launcher=True
+    ),
     "MPIJob": Operator(_KUBEFLOW + "job-name", _mpi_replica, _mpi_tasks),
     "Volcano job": Operator(
         _VOLCANO + "job-name",
         _by_labels(_VOLCANO + "task-spec", _VOLCANO + "task-index"),
         _volcano_tasks,
+        any_launcher=True,
     ),
 }
