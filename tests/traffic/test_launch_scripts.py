@@ -105,9 +105,22 @@ def test_all_unknown_variables_are_named_at_once_and_can_be_given(read):
     {LAUNCH} --num-layers $L --tensor-model-parallel-size $((TP * 1)) --save $ELSEWHERE \\
         --pipeline-model-parallel-size $((NODES / 2))"""
     message = refusal(read, text)
-    assert "run.sh:3: no value is known for L, TP, NODES, 1," in message
-    assert "variables: {L: ..., TP: ..., NODES: ..., 1: ...}" in message
+    assert "run.sh:3: no value is known for TP, NODES, $1," in message
+    assert "{TP: ..., NODES: ..., 1: ...}. The script's branches can then set L" in message
     assert degrees(read(text, variables={"1": "big", "TP": 2, "NODES": 8})) == (8, 2, 4)
+
+
+def test_a_flag_that_only_some_branch_gives_is_traced_to_its_condition(read):
+    text = 'SIZE=$1; if [ "$SIZE" = big ]; then DEPTH="--num-layers 8"; else DEPTH=; fi'
+    text += f"\n{LAUNCH} $DEPTH"
+    assert "no value is known for $1, so none for --num-layers" in refusal(read, text)
+    assert degrees(read(text, variables={1: "big"})) == (8, 1, 1)
+    assert "--num-layers is missing" in refusal(read, text, variables={1: "small"})
+
+
+def test_a_test_of_files_is_not_offered_as_a_variable(read):
+    text = f"if [ -f big ]; then L=8; fi\n{LAUNCH} --num-layers $L"
+    assert refusal(read, text).endswith("give variables: {L: ...}")
 
 
 def test_any_argument_can_be_given_alone_and_a_value_without_effect_is_noted(read):
@@ -130,7 +143,7 @@ def test_a_value_that_the_job_overrides_need_not_resolve(read):
 @pytest.mark.parametrize(
     ("more", "note"),
     [
-        (' "$@"', "Any flags in @ are missed"),
+        (' "$@"', "Any flags in $@ are missed"),
         (" --bf16 $EXTRA", "Any flags in EXTRA are missed"),
         (" --recompute-granularity $HOW", "its default is taken, since HOW has no value"),
         ("\n--bf16", "line 2 are read, though a backslash is missing"),

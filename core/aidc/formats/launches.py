@@ -31,16 +31,32 @@ class Launch:
     notes: list[str] = field(default_factory=list)
     decided_by: list[str] = field(default_factory=list)
     """The unknown variables on which it depends which flags a script gives."""
+    following: set[str] = field(default_factory=set)
+    """The unknown variables that the script sets itself, given some value of those."""
+
+    def compare_with(self, other: "Launch", names: Sequence[str]) -> None:
+        """Records what a script would settle if `names` led it into the `other` branch."""
+        if not (names := [name for name in names if name.isidentifier() or name.isdecimal()]):
+            return
+        self.decided_by += names
+        for flag, words in other.arguments.words.items():
+            if flag not in self.arguments:
+                self.arguments.elsewhere.setdefault(flag, []).extend(names)
+            here = unresolved.names("".join(self.arguments.values(flag)))
+            self.following |= {*here} - {*unresolved.names("".join(words))}
 
     def refuse_if_unresolved(self) -> None:
         if not (missing := self.arguments.missing):
             return
         names = dict.fromkeys(chain(*missing.values(), self.decided_by))
-        example = ", ".join(f"{name}: ..." for name in names if name != unresolved.OUTPUT)
+        following = [n for n in names if n in self.following and n not in self.decided_by]
+        needed = [name for name in names if name not in following]
+        example = ", ".join(f"{name}: ..." for name in needed if name != unresolved.OUTPUT)
         cause = (
-            f"no value is known for {few(names, most=50)}, so none for"
+            f"no value is known for {unresolved.listed(needed, most=50)}, so none for"
             f" {few([f'--{flag}' for flag in missing], most=50)}. In the job, give "
             + (f"variables: {{{example}}}" if example else "the keys that these flags stand for")
+            + (f". The script's branches can then set {few(following)}" if following else "")
         )
         raise self.arguments.refusal(cause, next(iter(missing)))
 
@@ -129,9 +145,9 @@ class _Reading:
             if changed and guess.is_default:
                 defaults.append(guess.text)
             elif changed:
-                launch.decided_by += names
+                launch.compare_with(others.get(guess, launch), names)
                 launch.notes.append(
-                    f"Line {guess.line}: the condition depends on {few(dict.fromkeys(names))},"
+                    f"Line {guess.line}: the condition depends on {unresolved.listed(names)},"
                     f" taken to be empty. Otherwise {few(changed)} may differ."
                 )
         if defaults:

@@ -25,6 +25,8 @@ class Arguments:
     """By flag, the unknown variables that reading it has met."""
     guessed: dict[str, list[str]] = field(default_factory=dict)
     """Likewise, for the flags that choose among words. Their defaults were taken."""
+    elsewhere: dict[str, list[str]] = field(default_factory=dict)
+    """By absent flag, the unknown variables that could lead a script to give it."""
     remarks: list[str] = field(default_factory=list)
 
     def __contains__(self, flag: str) -> bool:
@@ -57,7 +59,9 @@ class Arguments:
 
     def number(self, flag: str, most: int = 2**31 - 1) -> int:
         if (found := self.optional(flag, most=most)) is None and flag not in self.missing:
-            raise self.refusal(f"--{flag} is missing")
+            if flag not in self.elsewhere:
+                raise self.refusal(f"--{flag} is missing")
+            self.missing[flag] = self.elsewhere[flag]
         return found or 1
 
     def refusal(self, cause: str, at: str | int | None = None) -> InputError:

@@ -25,9 +25,9 @@ def notes(arguments: Arguments) -> Iterator[str]:
     if arguments.repeated:
         yield f"{_listed(arguments.repeated)}: given twice, and the last one counts."
     for flag, variables in arguments.guessed.items():
-        yield f"--{flag}: its default is taken, since {few(variables)} has no value."
+        yield f"--{flag}: its default is taken, since {unresolved.listed(variables)} has no value."
     if variables := unresolved.names("".join(arguments.stray)):
-        yield f"Any flags in {few(variables)} are missed, since no value is known."
+        yield f"Any flags in {unresolved.listed(variables)} are missed, since no value is known."
     if plain := [f"{word!r:.40}" for word in arguments.stray if not unresolved.names(word)]:
         yield f"No flag takes the words {few(plain)}, which are passed over."
 
