@@ -23,6 +23,15 @@ def test_an_images_publisher_does_not_make_a_host_a_switch(write):
     assert roles(open_topology(write(text)).topology)["ce1"] == "host"
 
 
+def test_a_client_that_runs_a_routing_image_is_a_host(write):
+    text = """
+    topology:
+      nodes: {leaf1: {kind: srl}, east-cli1: {kind: linux, image: frrouting/frr}}
+      links: [{endpoints: ["east-cli1:eth1", "leaf1:e1-1"]}]
+    """
+    assert roles(open_topology(write(text)).topology)["east-cli1"] == "host"
+
+
 def test_what_is_assumed_or_dropped_is_said(write):
     source = open_topology(write(CONTAINERLAB))
     assert [link.capacity / 1e9 for link in source.topology.links] == [400] * 4 + [100, 400]

@@ -31,7 +31,7 @@ _VOCABULARY: dict[Role | Kind, str] = {
     Role.ROUTER: "wan internet",
     Kind.SWITCH: "*switch* sw router rtr firewall fw bridge fanout* *sonic* *cumulus*"
     " frr* quagga bird vyos srl srlinux eos ceos veos",
-    Role.HOST: "*host hosts server* serv srv svr client* gpu* dgx hgx compute worker storage"
+    Role.HOST: "*host hosts server* serv srv svr client* cli gpu* dgx hgx compute worker storage"
     " pc vm h tg *ixia* snappi",
 }
 _GENERAL_PURPOSE = "node linux ubuntu debian centos rocky alpine multitool generic kind ext"
