@@ -281,6 +281,8 @@ def test_mpiruns_own_counts_win_or_are_noted(read):
 
     assert with_command("mpirun -np 2 -N 1 a.py")[0].rank_map == ("b-h0:0", "a-h0:0")
     assert "mpirun starts 3 ranks" in with_command("mpirun -np 3 a.py")[1][0]
+    for flag in ('-npernode "$EACH"', "--map-by ppr:$EACH:node"):
+        assert "'$EACH' ranks a pod is no number" in with_command(f"mpirun {flag} a.py")[1][0]
 
 
 @pytest.mark.parametrize("kind", ["Volcano job", "JobSet"])

@@ -17,6 +17,7 @@ _ACCELERATOR = re.compile(
 _PROCESSES = re.compile(r"--nproc[-_]per[-_]node[= ]+[\\\"']*([^\s\\\"']+)")
 _MPIRUN = re.compile(r"(?<![\w-])(?:mpirun|mpiexec(?:\.hydra)?|horovodrun)\s.*")
 _MPI_PROCESSES = re.compile(r"\s(?:-N|--?npernode|-ppn)\s+(\d{1,5})\b|ppr:(\d{1,5}):node")
+_MPI_VARIABLE = re.compile(r"(?:\s(?:-N|--?npernode|-ppn)\s+|ppr:)[\\\"']*(\$[^\s\\\"':]+)")
 _MPI_TOTAL = re.compile(r"\s--?np?\s+(\d{1,9})\b")
 _KUBEFLOW, _JOBSET, _VOLCANO = "training.kubeflow.org/", "jobset.sigs.k8s.io/", "volcano.sh/"
 _FIRST = ("master", "launcher")
@@ -142,6 +143,8 @@ def _under(mpirun: str, tasks: Sequence[Task]) -> Iterator[Task]:
         if total and int(total[1]) != ranks
         else ""
     )
+    if variable := _MPI_VARIABLE.search(mpirun):
+        doubt = f"mpirun's {variable[1]!r:.60} ranks a pod is no number: assumed {ranks} in all"
     for task, processes in zip(tasks, counts, strict=True):
         yield replace(task, processes=processes, doubt=task.doubt or doubt)
 
