@@ -118,6 +118,11 @@ def test_a_flag_that_only_some_branch_gives_is_traced_to_its_condition(read):
     assert "--num-layers is missing" in refusal(read, text, variables={1: "small"})
 
 
+def test_a_condition_that_settles_no_missing_number_is_not_asked_for(read):
+    text = f'A=; [ -n "$HALF" ] && A=--fp16\n{LAUNCH} $A --num-layers $L'
+    assert refusal(read, text).endswith("give variables: {L: ...}")
+
+
 def test_a_test_of_files_is_not_offered_as_a_variable(read):
     text = f"if [ -f big ]; then L=8; fi\n{LAUNCH} --num-layers $L"
     assert refusal(read, text).endswith("give variables: {L: ...}")

@@ -29,27 +29,25 @@ _ONLY_PRINT = ("echo", "printf", "cat", "tee")
 class Launch:
     arguments: Arguments
     notes: list[str] = field(default_factory=list)
-    decided_by: list[str] = field(default_factory=list)
-    """The unknown variables on which it depends which flags a script gives."""
     following: set[str] = field(default_factory=set)
-    """The unknown variables that the script sets itself, given some value of those."""
+    """The unknown variables that the script sets itself, given some value of others."""
 
     def compare_with(self, other: "Launch", names: Sequence[str]) -> None:
         """Records what a script would settle if `names` led it into the `other` branch."""
         if not (names := [name for name in names if name.isidentifier() or name.isdecimal()]):
             return
-        self.decided_by += names
         for flag, words in other.arguments.words.items():
-            if flag not in self.arguments:
-                self.arguments.elsewhere.setdefault(flag, []).extend(names)
+            if words != self.arguments.words.get(flag):
+                self.arguments.decided_by.setdefault(flag, []).extend(names)
             here = unresolved.names("".join(self.arguments.values(flag)))
             self.following |= {*here} - {*unresolved.names("".join(words))}
 
     def refuse_if_unresolved(self) -> None:
         if not (missing := self.arguments.missing):
             return
-        names = dict.fromkeys(chain(*missing.values(), self.decided_by))
-        following = [n for n in names if n in self.following and n not in self.decided_by]
+        deciding = [name for flag in missing for name in self.arguments.decided_by.get(flag, ())]
+        names = dict.fromkeys(chain(*missing.values(), deciding))
+        following = [n for n in names if n in self.following and n not in deciding]
         needed = [name for name in names if name not in following]
         example = ", ".join(f"{name}: ..." for name in needed if name != unresolved.OUTPUT)
         cause = (

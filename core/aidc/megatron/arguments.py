@@ -25,8 +25,8 @@ class Arguments:
     """By flag, the unknown variables that reading it has met."""
     guessed: dict[str, list[str]] = field(default_factory=dict)
     """Likewise, for the flags that choose among words. Their defaults were taken."""
-    elsewhere: dict[str, list[str]] = field(default_factory=dict)
-    """By absent flag, the unknown variables that could lead a script to give it."""
+    decided_by: dict[str, list[str]] = field(default_factory=dict)
+    """By flag, the unknown variables that could lead a script to give it otherwise."""
     remarks: list[str] = field(default_factory=list)
 
     def __contains__(self, flag: str) -> bool:
@@ -59,9 +59,9 @@ class Arguments:
 
     def number(self, flag: str, most: int = 2**31 - 1) -> int:
         if (found := self.optional(flag, most=most)) is None and flag not in self.missing:
-            if flag not in self.elsewhere:
+            if flag not in self.decided_by:
                 raise self.refusal(f"--{flag} is missing")
-            self.missing[flag] = self.elsewhere[flag]
+            self.missing[flag] = self.decided_by[flag]
         return found or 1
 
     def refusal(self, cause: str, at: str | int | None = None) -> InputError:
