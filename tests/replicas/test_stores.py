@@ -126,6 +126,22 @@ def test_etcd_refuses_a_deposed_leader_whose_clock_has_stood_still(etcd, url):
 
 
 @pytest.mark.lab
+def test_a_former_leader_does_not_wait_for_its_own_lease_and_others_do(etcd, url, monkeypatch):
+    with closing(Election(Location.parse(url), 600)) as earlier:
+        old = earlier.campaign("first")
+    with closing(Election(Location.parse(url), 600)) as election, etcd.connect() as cluster:
+        assert election.campaign("second") == "first"
+        new = election.campaign("first")
+        assert new.generation > new.previous == old.generation
+        assert not cluster.transact([], only_if=[old.fence]).succeeded
+        cluster.post("lease/revoke", {"ID": old.lease})
+        assert cluster.transact([], only_if=[new.fence]).succeeded
+        # Another process, which advertises the same address by mistake.
+        monkeypatch.setattr("aidc_controller.store.etcd.election._own_leases", {})
+        assert election.campaign("first") == "first"
+
+
+@pytest.mark.lab
 def test_a_member_without_quorum_renews_no_term(etcd, tmp_path, monkeypatch):
     """etcd's leader answers a keep-alive alone, until it notices that it is cut off."""
     post = Cluster.post

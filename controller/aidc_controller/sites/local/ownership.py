@@ -52,7 +52,6 @@ class Ownership:
         self._address, self._generation = "", 0
         self._began = self._writable_until = 0.0
         self._is_outranked = False
-        self._last_term: Term | None = None
         # A thread of its own, so that no amount of other work delays a renewal.
         self._thread = SerialThread("lease")
 
@@ -134,14 +133,11 @@ class Ownership:
                 self.term = result
                 return False
             await self._begin(result)
-        elif result == self._address and (last := self._last_term):
-            # An election in etcd has prolonged the lease that it had given up.
-            await self._thread.run(self._election.resign, last)
         return isinstance(result, Term) or result in ("", self._address)
 
     async def _begin(self, term: Term) -> None:
         log.info("this process owns site %s, in generation %d", self._site, term.generation)
-        self.term = self._last_term = term
+        self.term = term
         self._generation, self._began = term.generation, time.monotonic()
         await self._keep(term.generation)
 

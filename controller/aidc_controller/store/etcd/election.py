@@ -24,6 +24,9 @@ POLL_SECONDS = 0.25
 """How often a standby asks whether there still is a leader."""
 ATTEMPT_SECONDS = 1.0
 
+_own_leases: dict[str, int] = {}
+"""The lease of this process's last campaign, by its address. It outlives each term's `Election`."""
+
 
 @dataclass
 class Term:
@@ -50,17 +53,23 @@ class Election:
         self._leader, self._generation = location.key("leader"), location.key("generation")
 
     def campaign(self, address: str) -> Term | str:
-        """A new term, or the address of the leader (empty if that is not known yet)."""
+        """A new term, or the address of the leader (empty if that is not known yet).
+
+        It does not wait for its own old lease, which an election in etcd may have prolonged.
+        """
         read = self._cluster.transact([get(self._leader), get(self._generation)])
         found = {item.key: item for item in read.items}
+        leader = found.get(self._leader)
         # No replica writes this key without a lease, and such a key would never expire.
-        if (leader := found.get(self._leader)) and leader.lease:
+        if leader and leader.lease not in (0, _own_leases.get(address)):
             return leader.value.decode(errors="replace")
         last = found.get(self._generation)
         known = int(last.value) if last and re.fullmatch(rb"\d{1,18}", last.value) else 0
         generation = max(known + 1, time.time_ns() // 1000)
         asked_at = time.monotonic()
         lease = int(self._cluster.post("lease/grant", {"TTL": self._lease_seconds})["ID"])
+        if address:
+            _own_leases[address] = lease
         answer = self._cluster.transact(
             [put(self._leader, address.encode(), lease), put(self._generation, b"%d" % generation)],
             only_if=[written_at(self._generation, last.revision if last else 0)],
