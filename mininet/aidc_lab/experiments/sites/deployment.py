@@ -63,6 +63,8 @@ class Deployment:
         for name in ("planner0", "planner1"):
             self.await_log(name, "serving on")
         self.client.wait_installed()
+        for switch in lab.topology.switches:
+            self._shorten_backoff(switch.name)
 
     def move_back(self) -> None:
         lab = self._lab
@@ -131,10 +133,16 @@ class Deployment:
             # Open vSwitch connects only to Unix sockets that lie in its own run directory.
             (link := lab.directory.switch(lab.topology, switch) / socket.name).symlink_to(socket)
             words += ["--", f"--id=@{number}", "create", "controller", f'target="unix:{link}"']
-            words += ["max_backoff=1000", "connection_mode=out-of-band"]
+            words.append("connection_mode=out-of-band")
         rows = ",".join(f"@{number}" for number in range(len(sockets)))
         words += ["--", "set", "bridge", lab.layout.bridge(switch), f"controller={rows}"]
         lab.run(switch, ["ovs-vsctl", *words])
+
+    def _shorten_backoff(self, switch: str) -> None:
+        """Open vSwitch 3.1.0 takes this setting only while the controller is connected."""
+        listing = ["ovs-vsctl", "--bare", "--columns=_uuid", "list", "controller"]
+        for row in self._lab.run(switch, listing).split():
+            self._lab.run(switch, ["ovs-vsctl", "set", "controller", row, "max_backoff=1000"])
 
     def _socket(self, site: str, number: int) -> Path:
         return self._path(f"{site}{number}.sock")
