@@ -2,29 +2,25 @@
 
 import asyncio
 import inspect
-import threading
-from concurrent.futures import Future
+from dataclasses import replace
 
 import numpy as np
 
 from aidc.client import Client
 from aidc.topology import node_of
-from aidc_controller.server import Settings, running
+from aidc_controller.embedded import EmbeddedController
 from aidc_flowctl.accounting.figures import COUNTED, WIDEST, Column, Figures, Kind, Table
 
 PACKETS = 1000
 
 
-class Console:
-    """A controller over the model fabric, in a thread of this process."""
+class Console(EmbeddedController):
+    """A controller over the model fabric that serves its console too. It starts at once."""
 
     def __init__(self, state):
-        started, self._stop = Future(), asyncio.Event()
-        settings = Settings(state, model_fabric=True, http=["127.0.0.1:0"])
-        self._thread = threading.Thread(target=asyncio.run, args=[self._serve(settings, started)])
-        self._thread.start()
-        self.server = started.result()
-        self.controller, self.address = self.server.controller, self.server.address
+        super().__init__(state)
+        self.server = self.__enter__()._server
+        self.controller = self.server.controller
         self.url, self.client = f"http://{self.server.http}/", Client(self.address)
 
     def call(self, function, *arguments, **options):
@@ -37,7 +33,7 @@ class Console:
         return asyncio.run_coroutine_threadsafe(call(), self._loop).result()
 
     def set_link(self, port, *, up):
-        self.call(self.server.model.set_link, port, up=up)
+        super().set_link(port, up=up)
         self.client.wait_installed()
 
     def measure(self, *intervals):
@@ -48,17 +44,10 @@ class Console:
 
     def stop(self):
         self.client.close()
-        self._loop.call_soon_threadsafe(self._stop.set)
-        self._thread.join()
+        self.__exit__()
 
-    async def _serve(self, settings, started):
-        self._loop = asyncio.get_running_loop()
-        try:
-            async with running(settings) as server:
-                started.set_result(server)
-                await self._stop.wait()
-        except Exception as error:
-            started.set_exception(error)
+    def _serve(self, settings, started):
+        return super()._serve(replace(settings, http=["127.0.0.1:0"]), started)
 
 
 def counted(topology, flows, end, lost=None, flows_lost=None):
