@@ -296,6 +296,12 @@ async def test_a_process_that_the_topology_has_no_use_for_is_named(fabric):
     assert "3 of 3 sites are in touch." in lines(status)
 
 
+async def test_a_mistyped_switch_in_divide_is_named(url, tmp_path):
+    async with running_fabric(url, tmp_path, divide="a2=a-l0,a-leaf1") as fabric:
+        (trouble,) = (await fabric.controller.monitor.look())[1].troubles
+    assert (trouble.kind, trouble.subject) == ("unknown_switch", "a-leaf1")
+
+
 async def test_a_job_that_came_as_the_cut_began_and_went_during_it_is_never_installed(
     fabric, writes
 ):

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NoReturn
 
@@ -23,6 +23,7 @@ from aidc_controller.status.onsets import Key, Onset, inherited, pack
 from aidc_controller.status.troubles import Moment, troubles
 from aidc_controller.telemetry.affected import jobs_at
 from aidc_controller.telemetry.telemetry import Telemetry
+from aidc_flowctl.accounting.health import Finding
 
 log = logging.getLogger(__name__)
 
@@ -44,9 +45,11 @@ class Monitor:
         *,
         has_link_state: Callable[[], bool],
         sites: Callable[[], Sequence[SiteStatus]] = tuple,
+        site_findings: Callable[[], Iterable[Finding]] = tuple,
     ) -> None:
         """`has_link_state` is whether anything reports the ports of BGP and undriven switches."""
         self._has_link_state, self._sites = has_link_state, sites
+        self._site_findings = site_findings
         self._missing: tuple[MissingFeature, ...] = ()
         self._writer, self._rollout, self._feed = writer, rollout, feed
         self._events, self._telemetry, self._hosts = events, telemetry, hosts
@@ -75,7 +78,7 @@ class Monitor:
         async with self._turn:
             now, fabric, telemetry = time.time(), await self._rollout.status(), self._telemetry
             jobs, writer = tuple(self._feed.jobs.values()), self._writer
-            findings = *telemetry.findings(), *self._hosts.findings()
+            findings = *telemetry.findings(), *self._hosts.findings(), *self._site_findings()
             revision, isolated = writer.revisions.current, writer.settings.isolated
             moment = Moment(
                 revision, fabric.switches, jobs, findings, writer.stuck, isolated, self._sites()

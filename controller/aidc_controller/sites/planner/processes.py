@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NoReturn
 
+from aidc.errors import few
 from aidc.status import ControllerError
 from aidc.topology import Topology
 from aidc.troubles import SiteStatus
@@ -25,6 +26,7 @@ from aidc_controller.store.etcd.election import ATTEMPT_SECONDS, Term
 from aidc_controller.store.etcd.watch import watching
 from aidc_controller.threads import SerialThread
 from aidc_controller.waiting import Notifier
+from aidc_flowctl.accounting.health import Finding
 
 log = logging.getLogger(__name__)
 
@@ -66,6 +68,13 @@ class Processes:
         shown = (each for each in self if each.switches or each.owner)
         return tuple(each.status for each in sorted(shown, key=lambda each: each.name))
 
+    def findings(self) -> Iterator[Finding]:
+        if not (topology := self.topology) or not (moved := self.settings.division.moved):
+            return
+        if unknown := sorted(moved.keys() - {switch.name for switch in topology.switches}):
+            said = f"--divide names switches that the topology does not have: {few(unknown)}"
+            yield Finding("unknown_switch", unknown[0], said)
+
     @property
     def has_link_state(self) -> bool:
         """Whether every site watches the links of its switches that run their own routing."""
@@ -86,8 +95,6 @@ class Processes:
             sites = site_topologies(topology, owners := division.owners(topology)).items()
             return owners, {name: (s.switches, rows.topology_rows(s)) for name, s in sites}
 
-        if unknown := sorted(division.moved.keys() - {s.name for s in topology.switches}):
-            log.warning("--divide names %s, which is no switch of the topology", unknown[0])
         owners, found = await asyncio.to_thread(shares)
         await self._has_read.wait()
         for name in found:
