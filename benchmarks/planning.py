@@ -18,6 +18,7 @@ from aidc import schema
 from aidc.topology import node_of
 from aidc_te.planning import Planner, baselines, diff, plan, without
 from aidc_te.planning.demand import gather
+from aidc_te.planning.warming import warm_up
 from aidc_te.routing import Routes
 from aidc_te.traffic import expand
 from benchmarks import planning_cases as cases
@@ -192,6 +193,7 @@ def replan():
 def main(*offered):
     parts = {part.__name__: part for part in offered}
     missed = 0
+    warm_up()
     for name in sys.argv[1:] or parts:
         for line, met in parts[name]():
             print("ok  " if met else "MISS", line, flush=True)
