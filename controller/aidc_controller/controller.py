@@ -126,7 +126,7 @@ class Controller:
                 sites.processes.has_link_state if sites else model_fabric or gnmi is not None
             ),
             sites=site_statuses,
-            site_findings=sites.processes.findings if sites else tuple,
+            site_findings=lambda: sites.processes.findings if sites else (),
         )
         self._progress = progress
         self.console = Live(

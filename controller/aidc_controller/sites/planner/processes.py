@@ -50,6 +50,8 @@ class Processes:
         """The one that has been divided."""
         self.owner_of: Mapping[str, str] = {}
         """The name of each node's process."""
+        self.findings: tuple[Finding, ...] = ()
+        """What is wrong with the division of that topology."""
         self._progress, self._has_read = progress, asyncio.Event()
         self._subscribers: list[Callable[[SiteProcess], None]] = []
         self._cluster = Cluster(settings.store, ATTEMPT_SECONDS)
@@ -67,13 +69,6 @@ class Processes:
     def statuses(self) -> tuple[SiteStatus, ...]:
         shown = (each for each in self if each.switches or each.owner)
         return tuple(each.status for each in sorted(shown, key=lambda each: each.name))
-
-    def findings(self) -> Iterator[Finding]:
-        if not (topology := self.topology) or not (moved := self.settings.division.moved):
-            return
-        if unknown := sorted(moved.keys() - {switch.name for switch in topology.switches}):
-            said = f"--divide names switches that the topology does not have: {few(unknown)}"
-            yield Finding("unknown_switch", unknown[0], said)
 
     @property
     def has_link_state(self) -> bool:
@@ -104,6 +99,7 @@ class Processes:
             own = {name: intents[name] for name in switches & intents.keys()}
             await process.adopt(switches, topology_rows, own)
         self.topology, self.owner_of = topology, owners
+        self.findings = tuple(_unknown_switches(division, topology))
         for process in self:
             self._tell(process)
 
@@ -168,3 +164,9 @@ class Processes:
         for subscriber in self._subscribers:
             subscriber(process)
         self._progress.notify()
+
+
+def _unknown_switches(division: Division, topology: Topology) -> Iterator[Finding]:
+    if unknown := sorted(division.moved.keys() - {switch.name for switch in topology.switches}):
+        said = f"--divide names switches that the topology does not have: {few(unknown)}"
+        yield Finding("unknown_switch", unknown[0], said)
