@@ -29,7 +29,7 @@ _ONLY_PRINT = ("echo", "printf", "cat", "tee")
 class Launch:
     arguments: Arguments
     notes: list[str] = field(default_factory=list)
-    following: set[str] = field(default_factory=set)
+    set_by_branches: set[str] = field(default_factory=set)
     """The unknown variables that the script sets itself, given some value of others."""
 
     def compare_with(self, other: "Launch", names: Sequence[str]) -> None:
@@ -40,21 +40,21 @@ class Launch:
             if words != self.arguments.words.get(flag):
                 self.arguments.decided_by.setdefault(flag, []).extend(names)
             here = unresolved.names("".join(self.arguments.values(flag)))
-            self.following |= {*here} - {*unresolved.names("".join(words))}
+            self.set_by_branches |= {*here} - {*unresolved.names("".join(words))}
 
     def refuse_if_unresolved(self) -> None:
         if not (missing := self.arguments.missing):
             return
         deciding = [name for flag in missing for name in self.arguments.decided_by.get(flag, ())]
         names = dict.fromkeys(chain(*missing.values(), deciding))
-        following = [n for n in names if n in self.following and n not in deciding]
-        needed = [name for name in names if name not in following]
+        derived = [n for n in names if n in self.set_by_branches and n not in deciding]
+        needed = [name for name in names if name not in derived]
         example = ", ".join(f"{name}: ..." for name in needed if name != unresolved.OUTPUT)
         cause = (
             f"no value is known for {unresolved.listed(needed, most=50)}, so none for"
             f" {few([f'--{flag}' for flag in missing], most=50)}. In the job, give "
             + (f"variables: {{{example}}}" if example else "the keys that these flags stand for")
-            + (f". The script's branches can then set {few(following)}" if following else "")
+            + (f". The script's branches can then set {few(derived)}" if derived else "")
         )
         raise self.arguments.refusal(cause, next(iter(missing)))
 

@@ -16,8 +16,9 @@ _ACCELERATOR = re.compile(
 )
 _PROCESSES = re.compile(r"--nproc[-_]per[-_]node[= ]+[\\\"']*([^\s\\\"']+)")
 _MPIRUN = re.compile(r"(?<![\w-])(?:mpirun|mpiexec(?:\.hydra)?|horovodrun)\s.*")
-_MPI_PROCESSES = re.compile(r"\s(?:-N|--?npernode|-ppn)\s+(\d{1,5})\b|ppr:(\d{1,5}):node")
-_MPI_VARIABLE = re.compile(r"(?:\s(?:-N|--?npernode|-ppn)\s+|ppr:)[\\\"']*(\$[^\s\\\"':]+)")
+_PER_NODE = r"\s(?:-N|--?npernode|-ppn)\s+"
+_MPI_PROCESSES = re.compile(rf"{_PER_NODE}(\d{{1,5}})\b|ppr:(\d{{1,5}}):node")
+_MPI_VARIABLE = re.compile(rf"(?:{_PER_NODE}|ppr:)[\\\"']*(\$[^\s\\\"':]+)")
 _MPI_TOTAL = re.compile(r"\s--?np?\s+(\d{1,9})\b")
 _KUBEFLOW, _JOBSET, _VOLCANO = "training.kubeflow.org/", "jobset.sigs.k8s.io/", "volcano.sh/"
 _FIRST = ("master", "launcher")
@@ -67,9 +68,8 @@ class Operator:
         working = working or [task for task in tasks if task.name != "launcher"]
         if not mpirun or _PROCESSES.search(mpirun[0]):
             return working
-        return list(
-            _under(mpirun[0], [replace(t, processes=t.processes or t.gpus) for t in working])
-        )
+        working = [replace(task, processes=task.processes or task.gpus) for task in working]
+        return list(_started_by(mpirun[0], working))
 
 
 def operator_of(manifest: Value) -> Operator | None:
@@ -130,10 +130,10 @@ def _mpi_tasks(manifest: Value, pods: Sequence[Value]) -> Iterator[Task]:
     mpirun = " ".join(task.command for task in tasks if task.name == "launcher")
     if not spec.at("runLauncherAsWorker").read(fields.flag, False):
         tasks = [task for task in tasks if task.name != "launcher"]
-    return _under(mpirun, tasks)
+    return _started_by(mpirun, tasks)
 
 
-def _under(mpirun: str, tasks: Sequence[Task]) -> Iterator[Task]:
+def _started_by(mpirun: str, tasks: Sequence[Task]) -> Iterator[Task]:
     """The tasks with the ranks that this command starts on each pod."""
     each, total = _MPI_PROCESSES.search(mpirun), _MPI_TOTAL.search(mpirun)
     counts = [int(each[1] or each[2]) if each else task.processes or 1 for task in tasks]
