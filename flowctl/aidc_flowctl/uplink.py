@@ -5,6 +5,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import Generic, TypeVar
 
 import grpc
@@ -38,7 +39,9 @@ class Uplink(Generic[Report, Update]):
         return self._has_update
 
     def take(self) -> Update | None:
-        os.eventfd_read(self._has_update)
+        """The latest update, or None if there is none since the last call. It never waits."""
+        with suppress(BlockingIOError):
+            os.eventfd_read(self._has_update)
         return self._updates.pop() if self._updates else None
 
     def send(self, report: Report) -> None:

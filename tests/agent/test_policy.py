@@ -17,8 +17,8 @@ JOB = Job("copy", flows=(Flow(SRC, DST, 10**9),), connections=(Connection(SRC, D
 
 
 def next_update(uplink):
-    assert select.select([uplink], [], [], 60)[0]
-    return uplink.take()
+    """As an agent waits. It may be woken for an update that it has already taken."""
+    return eventually(lambda: select.select([uplink], [], [], 60)[0] and uplink.take())
 
 
 def test_an_agent_gets_each_change_and_the_key_outlives_a_restart(two_sites, tmp_path, caplog):
@@ -31,6 +31,7 @@ def test_an_agent_gets_each_change_and_the_key_outlives_a_restart(two_sites, tmp
         ):
             client.apply_topology(two_sites)
             idle = next_update(uplink)
+            assert uplink.take() is None
             assert {port.port for port in idle.policy.ports} == set(two_sites.ports[leaf])
             assert {(r.remote, r.delay_seconds > 0) for r in idle.policy.regions} == {
                 (False, False),

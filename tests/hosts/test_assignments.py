@@ -22,10 +22,7 @@ ONE = flows_job("one", ("a-h0", "a-h4"), ("a-h1", "a-h2"))
 
 def assignment(uplink, has_paths=True):
     def latest():
-        try:
-            found = uplink.take()
-        except BlockingIOError:
-            return None
+        found = uplink.take()
         return found if found and bool(found.paths) == has_paths else None
 
     return eventually(latest)

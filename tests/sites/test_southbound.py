@@ -27,11 +27,6 @@ pytestmark = [pytest.mark.lab, pytest.mark.usefixtures("one_process")]
 JOB = flows_job("a-to-b", ("a-h0", "b-h0"), ("a-h1", "b-h1"))
 
 
-async def next_update(uplink):
-    await soon(lambda: uplink._updates)
-    return uplink.take()
-
-
 async def asking(address, question):
     def ask():
         with Client(address) as client:
@@ -112,20 +107,20 @@ async def test_an_agent_gets_its_policy_from_its_site_even_while_that_is_cut_off
     await put_job(fabric.controller, JOB)
     site, planner = fabric["a"].address, fabric.server.address
     with closing(Uplink(Client(site), "a-l0")) as uplink:
-        update = await next_update(uplink)
+        update = await soon(uplink.take)
         assert (len(update.policy.grants), len(update.key)) == (1, 32)
         uplink.report(update.serial, {"cnps": 3})
         await soon(lambda: fabric.controller.agents.counters().get("a-l0"))
         (agent,) = await asking(planner, list_agents)
         assert (agent.switch, agent.current, agent.counters) == ("a-l0", True, {"cnps": 3})
         await put_job(fabric.controller, flows_job("more", ("a-h0", "c-h0")))
-        update = await next_update(uplink)
+        update = await soon(uplink.take)
         assert len(update.policy.grants) == 2
     await soon(lambda: not fabric.controller.agents.latest())
 
     await fabric.cut_off("a")
     with closing(Uplink(Client(site), "a-l0")) as uplink:
-        assert await next_update(uplink) == update
+        assert await soon(uplink.take) == update
 
 
 async def test_a_site_speaks_only_for_its_own_agents(fabric):
@@ -145,16 +140,16 @@ async def test_a_host_gets_its_paths_and_its_connections_join_the_plan(url, tmp_
         await put_job(fabric.controller, JOB)
         await soon(lambda: "paths/a-h0" in fabric["a"].controller.intents.current.rows)
         with attached(fabric["a"].address, "a-h0") as uplink:
-            assignment = await next_update(uplink)
+            assignment = await soon(uplink.take)
             assert [path.dst for path in assignment.paths] == [topology.address["b-h0:eth0"]]
             assert fabric.controller.jobs.get(JOB.name).state is JobState.ACCEPTED
             uplink.send(Report("a-h0", connections=(connection(topology, "a-h0", "b-h1"),)))
-            assert len((await next_update(uplink)).paths) == 2
+            assert len((await soon(uplink.take)).paths) == 2
             pairs = await asking(fabric.server.address, planned_pairs)
             assert ("a-h0:eth0", "b-h1:eth0") in pairs
         await fabric.cut_off("a")
         with attached(fabric["a"].address, "a-h1") as uplink:
-            assert len((await next_update(uplink)).paths) == 1
+            assert len((await soon(uplink.take)).paths) == 1
 
 
 async def test_a_site_sends_clients_to_the_planner(fabric):
