@@ -99,6 +99,14 @@ OPS_OF: Mapping[Algorithm, tuple[Op, ...]] = {
 }
 
 
+NCCL_KEYS = {
+    "NCCL_IB_QPS_PER_CONNECTION": "queue_pairs",
+    "NCCL_ALGO": "algorithm",
+    "NCCL_PXN_DISABLE": "pxn",
+}
+"""NCCL's variables that change a job's flows, each with the key of a job that says the same."""
+
+
 class Library(StrEnum):
     """What runs a job's collectives."""
 

@@ -32,6 +32,22 @@ def test_a_client_that_runs_a_routing_image_is_a_host(write):
     assert roles(open_topology(write(text)).topology)["east-cli1"] == "host"
 
 
+def test_commands_and_configurations_that_are_not_read_are_noted(write):
+    text = """
+    topology:
+      kinds: {srl: {startup-config: leaf.cfg}}
+      nodes:
+        leaf1: {kind: srl}
+        host1: {kind: linux, exec: [ip address add 192.0.2.1/24 dev eth1]}
+        host2: {kind: linux}
+      links:
+        - endpoints: ["host1:eth1", "leaf1:e1-1"]
+        - endpoints: ["host2:eth1", "leaf1:e1-2"]
+    """
+    said = notes(open_topology(write(text)))
+    assert "2 node(s) may get from exec or startup-config: leaf1, host1" in said
+
+
 def test_what_is_assumed_or_dropped_is_said(write):
     source = open_topology(write(CONTAINERLAB))
     assert [link.capacity / 1e9 for link in source.topology.links] == [400] * 4 + [100, 400]

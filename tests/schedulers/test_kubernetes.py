@@ -273,6 +273,16 @@ def test_a_command_that_names_gloo_is_noted_unless_the_annotation_chooses(read, 
     assert not any("gloo" in note for note in read(job, *WORKERS)[1])
 
 
+@pytest.mark.parametrize(
+    ("name", "key"), [("NCCL_IB_QPS_PER_CONNECTION", "queue_pairs"), ("NCCL_PXN_DISABLE", "pxn")]
+)
+def test_nccl_settings_that_change_the_flows_are_noted(read, name, key):
+    specs = {"Worker": {"replicas": 2, "template": (own := template(2))}}
+    own["spec"]["containers"][0]["env"] = [{"name": n, "value": "1"} for n in (name, "NCCL_DEBUG")]
+    _, notes = read(manifest("PyTorchJob", pytorchReplicaSpecs=specs), *WORKERS)
+    assert notes == [f"it sets {name}, which is not read: `{key}` in aidc/job must agree"]
+
+
 def test_mpiruns_own_counts_win_or_are_noted(read):
     def with_command(words):
         launcher = {"template": {"spec": {"containers": [{"command": words.split()}]}}}
@@ -281,6 +291,8 @@ def test_mpiruns_own_counts_win_or_are_noted(read):
 
     assert with_command("mpirun -np 2 -N 1 a.py")[0].rank_map == ("b-h0:0", "a-h0:0")
     assert "mpirun starts 3 ranks" in with_command("mpirun -np 3 a.py")[1][0]
+    assert "mpirun starts $ALL ranks" in with_command('mpirun -np "$ALL" a.py')[1][0]
+    assert "sets NCCL_ALGO" in with_command("mpirun -x NCCL_ALGO=Tree a.py")[1][-1]
     for flag in ('-npernode "$EACH"', "--map-by ppr:$EACH:node"):
         assert "'$EACH' ranks a pod is no number" in with_command(f"mpirun {flag} a.py")[1][0]
 

@@ -12,6 +12,7 @@ from aidc import megatron, unresolved
 from aidc.errors import few
 from aidc.formats import shell
 from aidc.formats.document import parse
+from aidc.job import NCCL_KEYS
 from aidc.megatron import Arguments, flags
 from aidc.megatron.arguments import flag_name
 
@@ -20,8 +21,7 @@ MAX_CHARACTERS = 200_000
 _LIST = re.compile(r"(?:\s*+#.*+)*+\s*+[\"']?--")
 _FLAG_AS_KEY = re.compile(r"^ *+--[\w-]++:(\s|$)", re.M)
 _VARIABLE = re.compile(r"\$\{(\w++)(?::?-([^{}]*+))?}|\$(\w+)")
-_NCCL_SETTING = re.compile(r"^[^#\n]*?\b(NCCL_IB_QPS_PER_CONNECTION|NCCL_ALGO)=", re.M)
-_JOB_KEY = {"NCCL_IB_QPS_PER_CONNECTION": "queue_pairs", "NCCL_ALGO": "algorithm"}
+_NCCL_SETTING = re.compile(rf"^[^#\n]*?\b({'|'.join(NCCL_KEYS)})=", re.M)
 _ONLY_PRINT = ("echo", "printf", "cat", "tee")
 
 
@@ -167,7 +167,7 @@ class _Reading:
         if unused := [name for name in self._variables if name not in script.state.taken]:
             yield f"The value of {few(unused)} has no effect: the script sets it, or lacks it."
         for name in dict.fromkeys(_NCCL_SETTING.findall(self._text)):
-            yield f"The script sets {name}, which is not read: `{_JOB_KEY[name]}` must agree."
+            yield f"The script sets {name}, which is not read: `{NCCL_KEYS[name]}` must agree."
         if "IFS" in script.state.variables:
             yield "The script sets IFS, but words are split at blanks."
 

@@ -30,6 +30,7 @@ _INVENTORY_KEYS = {
     "asn": ["asn"],
 }
 _ADDRESS_KEYS = ("ipv4", "ip", "clab_link_ip")
+_UNREAD_KEYS = ("exec", "startup_config")
 
 
 def read(document: Document) -> Cabling:
@@ -54,8 +55,16 @@ def read(document: Document) -> Cabling:
         if key not in _SECTIONS and (hint := suggestion(key, _SECTIONS)):
             raise cabling.refusal(-1, f"topology.{key:.60} is unknown{hint}")
 
+    configured = []
     for index, (name, node) in enumerate(nodes.items()):
-        cabling.devices[name] = _device(-1 - index, keyed(node), lab)
+        layers = _layers(keyed(node), lab)
+        cabling.devices[name] = _device(-1 - index, layers)
+        if any(layer.get(key) for layer in layers for key in _UNREAD_KEYS):
+            configured.append(name)
+    cabling.note(
+        "ignored addresses and delays that {} node(s) may get from exec or startup-config",
+        configured,
+    )
     outside = []
     for index, link in enumerate(links):
         try:
@@ -69,16 +78,23 @@ def read(document: Document) -> Cabling:
     return cabling
 
 
-def _device(place: int, node: dict[str, Any], lab: dict[str, Any]) -> Device:
+def _layers(node: dict[str, Any], lab: dict[str, Any]) -> list[dict[str, Any]]:
+    """The settings that a node inherits, and then its own. A later one overrides an earlier."""
+
     def shared(section: str, name: str) -> dict[str, Any]:
         entries = lab.get(section)
         return keyed(entries.get(name)) if isinstance(entries, dict) else {}
 
     defaults, group = keyed(lab.get("defaults")), shared("groups", first_of(node, ["group"]))
     kind = first_of(defaults | group | node, ["kind"])
+    return [defaults, shared("kinds", kind), group, node | {"kind": kind}]
+
+
+def _device(place: int, layers: list[dict[str, Any]]) -> Device:
+    kind = layers[-1]["kind"]
     settings: dict[str, Any] = {}
     variables: dict[str, Any] = {}
-    for layer in (defaults, shared("kinds", kind), group, node):
+    for layer in layers:
         settings |= layer | keyed(layer.get("labels"))
         variables |= keyed(keyed(layer.get("config")).get("vars"))
     written = {key: first_of(variables | settings, keys) for key, keys in _INVENTORY_KEYS.items()}

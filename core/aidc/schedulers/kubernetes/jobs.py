@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from aidc.errors import InputError, Problem, suggestion
-from aidc.job import Job
+from aidc.job import NCCL_KEYS, Job
 from aidc.schedulers.description import described_job
 from aidc.schedulers.kubernetes.nodes import Hosts
 from aidc.schedulers.kubernetes.objects import Value, objects_in
@@ -54,7 +54,8 @@ def read_job(topology: Topology, *paths: str | Path) -> tuple[Job, list[str]]:
         inside = (str(replace(found, file=None)) for found in error.problems)
         raise InputError(*map(annotation.problem, inside)) from None
     assumes_gpus = bool(rank_map) and sorted(job.rank_map) == sorted(rank_map or ())
-    return job, list(_notes(manifest, job, [task for _, task in ranked], assumes_gpus))
+    notes = _notes(manifest, job, [task for _, task in ranked], assumes_gpus)
+    return job, [*notes, *_unread_settings(manifest, first)]
 
 
 def _the_job(objects: Sequence[Value], file: str) -> tuple[Value, Operator]:
@@ -82,6 +83,14 @@ def _notes(manifest: Value, job: Job, tasks: Sequence[Task], assumes_gpus: bool)
         yield "only its runtime says how many nodes it has: assumed that every pod is listed"
     if job.library is None and any(map(_GLOO.search, {task.command for task in tasks})):
         yield f"its command names gloo, but NCCL is assumed: put library in {ANNOTATION}"
+
+
+def _unread_settings(manifest: Value, pod: Value) -> Iterator[str]:
+    """They may stand in an `env`, a script or mpirun's flags. A runtime's show only in a pod."""
+    text = str([each.at("spec").data for each in (manifest, pod)])
+    for name, key in NCCL_KEYS.items():
+        if name in text:
+            yield f"it sets {name}, which is not read: `{key}` in {ANNOTATION} must agree"
 
 
 def _ranked(manifest: Value, operator: Operator, pods: Sequence[Value]) -> list[tuple[Value, Task]]:

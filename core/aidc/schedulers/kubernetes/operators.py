@@ -19,7 +19,7 @@ _MPIRUN = re.compile(r"(?<![\w-])(?:mpirun|mpiexec(?:\.hydra)?|horovodrun)\s.*")
 _PER_NODE = r"\s(?:-N|--?npernode|-ppn)\s+"
 _MPI_PROCESSES = re.compile(rf"{_PER_NODE}(\d{{1,5}})\b|ppr:(\d{{1,5}}):node")
 _MPI_VARIABLE = re.compile(rf"(?:{_PER_NODE}|ppr:)[\\\"']*(\$[^\s\\\"':]+)")
-_MPI_TOTAL = re.compile(r"\s--?np?\s+(\d{1,9})\b")
+_MPI_TOTAL = re.compile(r"\s--?np?\s+[\\\"']*(\d{1,9}\b|\$[^\s\\\"']{1,60})")
 _KUBEFLOW, _JOBSET, _VOLCANO = "training.kubeflow.org/", "jobset.sigs.k8s.io/", "volcano.sh/"
 _FIRST = ("master", "launcher")
 
@@ -140,7 +140,7 @@ def _started_by(mpirun: str, tasks: Sequence[Task]) -> Iterator[Task]:
     ranks = sum(count * len(task.replicas) for count, task in zip(counts, tasks, strict=True))
     doubt = (
         f"mpirun starts {total[1]} ranks, but its pods' {ranks} are assumed"
-        if total and int(total[1]) != ranks
+        if total and total[1] != str(ranks)
         else ""
     )
     if variable := _MPI_VARIABLE.search(mpirun):
