@@ -2,51 +2,33 @@
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import lru_cache
-from itertools import pairwise
 from typing import Any, TypeVar
 
 from aidc.abilities import Abilities
 from aidc.fields import Port
 from aidc.topology import Node
-from aidc_controller.forwarding.intent import Detour, Intent, Pin, Route, Switch
-from aidc_controller.forwarding.prefixes import address_number
-from aidc_controller.southbound.backend import EGRESS_STAGE, Entries, Entry
+from aidc_controller.forwarding.intent import Detour, Intent, Interface, Pin, Route, Switch
+from aidc_controller.southbound.backend import Entries, Entry
+from aidc_controller.southbound.openflow import matches
+from aidc_controller.southbound.openflow.fixed_rules import fixed_rules
 from aidc_controller.southbound.openflow.groups import Groups, Layer
-from aidc_controller.southbound.openflow.pipeline import FIRST_VLAN, IS_IPV4, Priority, Table
-from aidc_controller.southbound.openflow.turns import NOT_FROM_BELOW, Turns
+from aidc_controller.southbound.openflow.pipeline import IS_IPV4, Priority, Table
+from aidc_controller.southbound.openflow.turns import Turns
 from aidc_controller.southbound.openflow.values import (
     CONTROLLER,
-    EGRESS,
-    LEAVE,
-    TAGGED,
-    UDP,
-    Bar,
-    Demote,
-    Divert,
     Exit,
-    Field,
     GoTo,
     Group,
     Match,
     Output,
-    OutputChosen,
-    PopTag,
     Rule,
     ToGroup,
 )
-from aidc_flowctl import notification
-from aidc_flowctl.frames import ROCE_PORT
 
 T = TypeVar("T")
 _Item = Callable[["_Sender", T], Sequence[Entry]]
-_Field = tuple[int, int, int | None]
 _Part = Callable[[Intent], Iterator[Entry]]
 
-_IS_UDP = (Field.IP_PROTO.value, UDP, None)
-_IS_ROCE = (Field.UDP_DST.value, ROCE_PORT, None)
-_IS_NOTIFICATION = (Field.UDP_DST.value, notification.UDP_PORT, None)
-_HAS_COLOUR = (Field.VLAN_VID.value, TAGGED | FIRST_VLAN, 0x1FFE)
-_SRC, _DST, _SOURCE_PORT = Field.IPV4_SRC.value, Field.IPV4_DST.value, Field.UDP_SRC.value
 _FORWARD, _DETOUR = Table.FORWARD.value, Table.DETOUR.value
 
 
@@ -69,8 +51,9 @@ class OpenFlowBackend:
         local, remote, ports = list[Route](), list[Route](), intent.switch.ports
         for route in intent.routes:
             (local if ports[route.ports[0]].faces_nic else remote).append(route)
+        fixed = intent.fences, intent.detour_marks, intent.lossy_ports
         return {
-            **known.part(_pipeline, intent, intent.fences, intent.detour_marks, intent.lossy_ports),
+            **known.part(fixed_rules, intent, *fixed),
             **known.part(_local_routes, intent, local),
             **known.by_item(_remote_route, Layer.DEFAULT, remote),
             **known.by_item(_pin, Layer.PLANNED, intent.pins),
@@ -139,57 +122,22 @@ class _Sender:
         return {entry.key: entry for entry in (*rules, *groups)}
 
 
-def _pipeline(intent: Intent) -> Iterator[Entry]:
-    """The rules around the choice of a port, which no job changes."""
-    yield from (rule.entry() for rule in (*_ingress(intent), *_arrival(intent)))
-    yield Rule(LEAVE, Priority.ADMIT, (), (OutputChosen(),)).entry(EGRESS_STAGE)
-    # No colour reaches a NIC, even from a switch that is not counting.
-    for port in intent.switch.ports.values():
-        if port.faces_nic:
-            match = _HAS_COLOUR, (Field.OUT_PORT.value, port.number, None)
-            yield Rule(EGRESS, Priority.ADMIT, match, (PopTag(),)).entry(EGRESS_STAGE)
-
-
-def _ingress(intent: Intent) -> Iterator[Rule]:
-    yield Rule(Table.INGRESS, Priority.ADMIT, (IS_IPV4,), (GoTo(Table.MARK.value),))
-    for table, later in pairwise((Table.MARK, Table.PORTS, Table.FLOWS, Table.ARRIVAL)):
-        yield Rule(table, Priority.ADMIT, (), (GoTo(later.value),))
-    # A notification is addressed to a NIC but meant for its first hop, whose agent has seen it.
-    for prefix in intent.switch.prefixes:
-        match = IS_IPV4, _IS_UDP, _field(_DST, prefix), _IS_NOTIFICATION
-        yield Rule(Table.INGRESS, Priority.NOTIFICATION, match)
-    for port, prefixes in intent.fences:
-        came = _came_by(intent.switch, port)
-        for prefix in prefixes:
-            yield Rule(Table.INGRESS, Priority.FENCE, (came, IS_IPV4, _field(_DST, prefix)))
-
-
-def _arrival(intent: Intent) -> Iterator[Rule]:
-    """Sort packets by how they came, and divert those that FORWARD then has no route for.
-
-    Those are late for an update, as when they were queued towards a switch that is now drained.
-    """
-    switch = intent.switch
-    for dscp in intent.detour_marks:
-        yield Rule(Table.ARRIVAL, Priority.DIVERTED, _marked(dscp), (GoTo(_DETOUR),))
-    for port, ways in Turns(switch).barred_after.items():
-        came = (_came_by(switch, port),)
-        yield Rule(Table.ARRIVAL, Priority.TURN, came, (Bar(ways), GoTo(_FORWARD)))
-        if port in intent.lossy_ports:
-            actions = Demote(), Bar(ways), GoTo(_FORWARD)
-            yield Rule(Table.ARRIVAL, Priority.LOSSY, (*came, IS_IPV4), actions)
-    yield Rule(Table.ARRIVAL, Priority.ADMIT, (), (GoTo(_FORWARD),))
-    has_nics = any(port.faces_nic and port.is_enabled for port in switch.ports.values())
-    late = (*(NOT_FROM_BELOW if has_nics else ()), IS_IPV4)
-    for dscp in intent.detour_marks[:1]:
-        yield Rule(_FORWARD, Priority.ADMIT, late, (Divert(dscp), GoTo(_DETOUR)))
-
-
 def _local_routes(intent: Intent) -> Iterator[Entry]:
     """Most of a leaf's routes are to its own NICs, and no failure elsewhere changes those."""
     for prefixes, ports, _ in intent.routes:
         if (out := intent.switch.ports[ports[0]]).faces_nic:
-            yield from _by_prefix(_FORWARD, (IS_IPV4,), prefixes, Output(out.number), out.stage)
+            yield from (_to_nic(_FORWARD, prefix, out) for prefix in prefixes)
+
+
+def _to_nic(table: int, prefix: str, out: Interface) -> Entry:
+    """No other switch has this rule, so only its action is shared."""
+    key = table, _priority(prefix), (IS_IPV4, matches.destination(prefix))
+    return Entry(key, Rule(*key, _sending_by(out.number)), out.stage)
+
+
+@lru_cache(maxsize=2**12)
+def _sending_by(port: int) -> tuple[Output]:
+    return (Output(port),)
 
 
 def _remote_route(sender: _Sender, route: Route) -> Sequence[Entry]:
@@ -204,13 +152,14 @@ def _pin(sender: _Sender, pin: Pin) -> Sequence[Entry]:
     if not (action := sender.preferring.get(way := (pin.port, pin.alternates, pin.detour))):
         others, last = _numbers(switch, pin.alternates), _exit(switch, pin.detour)
         action = sender.preferring[way] = sender.groups.prefer(out.number, others, last)
-    match = sender.turns.allowing([pin.port]) + _pinned_traffic(pin)
+    match = sender.turns.allowing([pin.port]) + matches.pinned(pin)
     return [Rule(_FORWARD, Priority.PLANNED + pin.specificity, match, (action,)).entry(out.stage)]
 
 
 def _watches(intent: Intent) -> Iterator[Entry]:
     for src, dst in intent.watches:
-        match = IS_IPV4, _IS_UDP, _field(_SRC, src), _field(_DST, dst), _IS_ROCE
+        pair = matches.source(src), matches.destination(dst)
+        match = IS_IPV4, matches.IS_UDP, *pair, matches.IS_ROCE
         copy = Output(CONTROLLER), GoTo(Table.MARK.value)
         yield Rule(Table.INGRESS, Priority.SAMPLE, match, copy).entry()
 
@@ -220,9 +169,12 @@ def _detours(intent: Intent) -> Iterator[Entry]:
     switch, rules = intent.switch, list[Entry]()
     groups = Groups(switch.node.datapath_id, Layer.DETOUR)
     for dscp, prefixes, ports in intent.detour_routes:
-        action, stage = groups.spread(_numbers(switch, ports)), switch.ports[ports[0]].stage
-        match = (IS_IPV4,) if dscp is None else _marked(dscp)
-        rules += _by_prefix(_DETOUR, match, prefixes, action, stage)
+        if (out := switch.ports[ports[0]]).faces_nic and dscp is None:
+            rules += [_to_nic(_DETOUR, prefix, out) for prefix in prefixes]
+        else:
+            match = (IS_IPV4,) if dscp is None else matches.marked(dscp)
+            action = groups.spread(_numbers(switch, ports))
+            rules += _by_prefix(_DETOUR, match, prefixes, action, out.stage)
     if len(rules) > (room := intent.detour_rules):
         rules.sort(key=lambda rule: (rule.value.priority, repr(rule.value.match)))
         del rules[room:]
@@ -230,41 +182,25 @@ def _detours(intent: Intent) -> Iterator[Entry]:
     yield from (*rules, *(groups.by_id[number].entry() for number in used))
 
 
-def _pinned_traffic(pin: Pin) -> Match:
-    if pin.src is None:
-        return IS_IPV4, _field(_DST, pin.dst)
-    pair = _field(_SRC, pin.src), _field(_DST, pin.dst)
-    if pin.source_port is None:
-        return IS_IPV4, *pair
-    return IS_IPV4, _IS_UDP, *pair, (_SOURCE_PORT, pin.source_port, None)
-
-
 @lru_cache(maxsize=2**16)
 def _by_prefix(
     table: int, match: Match, prefixes: tuple[str, ...], action: Output | ToGroup, stage: int
 ) -> list[Entry]:
     """A rule for each prefix. Many switches have the same ones, and so share them."""
-    priorities = (Priority.ROUTE + int(prefix.partition("/")[2]) for prefix in prefixes)
+    actions = (action,)
+    return [Entry(key, Rule(*key, actions), stage) for key in _slots(table, match, prefixes)]
+
+
+@lru_cache(maxsize=2**16)
+def _slots(table: int, match: Match, prefixes: tuple[str, ...]) -> list[tuple[int, int, Match]]:
+    """Switches share these even where their groups differ."""
     return [
-        Rule(table, priority, (*match, _field(_DST, prefix)), (action,)).entry(stage)
-        for priority, prefix in zip(priorities, prefixes, strict=True)
+        (table, _priority(prefix), (*match, matches.destination(prefix))) for prefix in prefixes
     ]
 
 
-@lru_cache(maxsize=2**18)
-def _field(field: int, prefix: str) -> _Field:
-    """Match a prefix, or a bare address."""
-    address, _, length = prefix.partition("/")
-    mask = None if length in ("", "32") else 2**32 - 2 ** (32 - int(length))
-    return field, address_number(address), mask
-
-
-def _marked(dscp: int) -> Match:
-    return IS_IPV4, (Field.IP_DSCP.value, dscp, None)
-
-
-def _came_by(switch: Switch, port: Port) -> _Field:
-    return Field.IN_PORT.value, switch.ports[port].number, None
+def _priority(prefix: str) -> int:
+    return Priority.ROUTE + int(prefix.partition("/")[2])
 
 
 def _numbers(switch: Switch, ports: tuple[Port, ...]) -> tuple[int, ...]:
