@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from aidc.errors import AidcError
-from aidc.status import Reason
+from aidc.status import ControllerError, Reason
 from aidc_controller.store.etcd import log
 from aidc_controller.store.etcd.cluster import Cluster, Location, NoAnswerError, delete, get
 from aidc_controller.store.etcd.election import Election
@@ -139,6 +139,25 @@ def test_a_former_leader_does_not_wait_for_its_own_lease_and_others_do(etcd, url
         # Another process, which advertises the same address by mistake.
         monkeypatch.setattr("aidc_controller.store.etcd.election._own_leases", {})
         assert election.campaign("first") == "first"
+
+
+@pytest.mark.lab
+def test_a_campaign_that_fails_midway_still_knows_the_old_lease(url, monkeypatch):
+    transact = Cluster.transact
+
+    def only_reading(cluster, operations, only_if=()):
+        if only_if:
+            raise ControllerError(Reason.STORE_FAILED, "no quorum")
+        return transact(cluster, operations)
+
+    with closing(Election(Location.parse(url), 600)) as election:
+        old = election.campaign("first")
+        with monkeypatch.context() as patch:
+            patch.setattr(Cluster, "transact", only_reading)
+            for _ in range(2):
+                with refused(Reason.STORE_FAILED, "no quorum"):
+                    election.campaign("first")
+        assert election.campaign("first").previous == old.generation
 
 
 @pytest.mark.lab

@@ -24,8 +24,8 @@ POLL_SECONDS = 0.25
 """How often a standby asks whether there still is a leader."""
 ATTEMPT_SECONDS = 1.0
 
-_own_leases: dict[str, int] = {}
-"""The lease of this process's last campaign, by its address. It outlives each term's `Election`."""
+_own_leases: dict[str, set[int]] = {}
+"""By address, this process's leases that may hold the key. They outlive each term's `Election`."""
 
 
 @dataclass
@@ -61,7 +61,7 @@ class Election:
         found = {item.key: item for item in read.items}
         leader = found.get(self._leader)
         # No replica writes this key without a lease, and such a key would never expire.
-        if leader and leader.lease not in (0, _own_leases.get(address)):
+        if leader and leader.lease not in {0, *_own_leases.get(address, ())}:
             return leader.value.decode(errors="replace")
         last = found.get(self._generation)
         known = int(last.value) if last and re.fullmatch(rb"\d{1,18}", last.value) else 0
@@ -69,7 +69,7 @@ class Election:
         asked_at = time.monotonic()
         lease = int(self._cluster.post("lease/grant", {"TTL": self._lease_seconds})["ID"])
         if address:
-            _own_leases[address] = lease
+            _own_leases[address] = {lease, leader.lease} if leader else {lease}
         answer = self._cluster.transact(
             [put(self._leader, address.encode(), lease), put(self._generation, b"%d" % generation)],
             only_if=[written_at(self._generation, last.revision if last else 0)],
