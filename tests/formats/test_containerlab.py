@@ -54,6 +54,7 @@ def test_what_is_assumed_or_dropped_is_said(write):
     assert [link.length for link in source.topology.links] == [None, None, 4e4, 1e5, None, None]
     for remark in ("400 Gbit/s for 5 link(s)", "100 km for 1 long link", "2 link(s) that leave"):
         assert remark in notes(source)
+    assert "a GPU for each NIC of 2 host(s)" in notes(source)
 
 
 @pytest.mark.parametrize(

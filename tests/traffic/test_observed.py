@@ -63,6 +63,16 @@ def test_what_joins_no_two_hosts_is_counted(write):
     assert "run with NCCL_DEBUG=INFO" in refusal(pairs, write, "loss 2.31\n")
 
 
+def test_lines_that_lack_their_host_or_are_cut_are_counted(write):
+    whole = connection(("n0", 0), ("n1", 0))
+    bare, cut = whole.replace(":71:72 [0]", ""), whole.replace("-> 1[0]", "loss 2.31")
+    assert pairs(write, whole + bare, cut) == (
+        [("n0", 0, "n1", 0, 1)],
+        ["Left out of the logs: lines that lack a host or are cut (4)."],
+    )
+    assert "keep the 'host:pid:tid [gpu]'" in refusal(pairs, write, bare)
+
+
 def test_a_job_is_planned_from_its_logs_alone(write):
     write(connection(("a-h0", 1), ("a-h1", 0)), "nccl.0.log")
     write(connection(("a-h1", 1), ("a-h0", 0), "00/0 : 1[0] -> 0[0]"), "nccl.1.log")

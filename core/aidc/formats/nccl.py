@@ -40,8 +40,11 @@ class _Log:
     connections: dict[str, _Sides] = field(default_factory=dict)
     names: dict[_End, str] = field(default_factory=dict)
     transports: set[str] = field(default_factory=set)
+    unread: int = 0
+    """Lines of connections that lack their host, or that another process wrote into."""
 
     def read(self, text: str) -> None:
+        self.unread += text.count("[send] via NET/") + text.count("[receive] via NET/")
         communicators: dict[tuple[str, str], str] = {}
         for process, message in _messages(text):
             host = self.host_names.get(process[0], process[0])
@@ -50,6 +53,7 @@ class _Log:
                 seen = sides[line["side"]].setdefault((host, int(line["device"])), set())
                 seen.add(communicators.get(process, ""))
                 self.transports.add(line["transport"])
+                self.unread -= 1
             elif _DEVICES.match(message):
                 for number, name, ports in _DEVICE.findall(message):
                     self.names[host, int(number)] = name or "+".join(_MERGED_PORT.findall(ports))
@@ -72,6 +76,8 @@ def read_logs(
         files.append(str(path))
     if not log.connections:
         cause = "no '[send] via NET' or '[receive] via NET' line: run with NCCL_DEBUG=INFO"
+        if log.unread:
+            cause = "no 'via NET' line is whole: keep the 'host:pid:tid [gpu]' that NCCL puts first"
         raise InputError(Problem(cause, file=", ".join(files[:3])))
 
     channels: Counter[tuple[_End, _End]] = Counter()
@@ -87,6 +93,8 @@ def read_logs(
             else:
                 channels[senders[0], receivers[0]] += 1
     notes = [f"Left out of the logs: connections {why} ({n:,})." for why, n in left_out.items()]
+    if log.unread:
+        notes.append(f"Left out of the logs: lines that lack a host or are cut ({log.unread:,}).")
     if "Socket" in log.transports:
         notes.append("NCCL used TCP sockets, not RDMA.")
     pairs = (

@@ -52,6 +52,8 @@ def infer(cabling: Cabling, overrides: Overrides) -> Topology:
         links[index] = replace(links[index], **keys)
     inventory = addresses.of_switches(switches)
     addresses.note_ignored()
+    unstated = [n for n, device in cabling.devices.items() if n in hosts and not device.gpus]
+    cabling.note("assumed a GPU for each NIC of {} host(s)", unstated)
     nodes = (
         Node(name, roles[name], sites.get(name), **inventory.get(name, {}))
         if name in switches
