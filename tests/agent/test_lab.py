@@ -58,10 +58,13 @@ def test_control_goes_on_with_the_controller_dead(lab, hosts):
 
 
 def test_bad_notifications_on_the_wire_are_counted_and_none_reaches_a_host(lab, hosts):
-    with capture(lab, [UPLINK]) as passed, capture(lab, [SENDERS[0].src]) as at_host:
-        hosts.send(SENDERS, timeout=0.3)
-    assert not any(is_notification(frame) for _, frame in at_host)
-    real = [frame for _, frame in passed if is_notification(frame)][-1]
+    def notifications():
+        with capture(lab, [UPLINK]) as passed, capture(lab, [SENDERS[0].src]) as at_host:
+            hosts.send(SENDERS, timeout=0.3)
+        assert not any(is_notification(frame) for _, frame in at_host)
+        return [frame for _, frame in passed if is_notification(frame)]
+
+    real = eventually(notifications)[-1]
     forged, cut = real[:-1] + bytes([real[-1] ^ 1]), real[:-10]
     with lab.open_socket("a-g0", socket.AF_PACKET, socket.SOCK_RAW) as raw:
         raw.setsockopt(SOL_PACKET, PACKET_QDISC_BYPASS, 1)  # the queue would drop part of a flood

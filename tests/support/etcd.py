@@ -17,24 +17,32 @@ def is_installed():
 @contextmanager
 def etcd_cluster(directory, size=3, *flags, credentials=None):
     """With `credentials`, it serves clients over TLS, by the files that `flags` name."""
-    etcd = Etcd(directory, size, flags, credentials)
-    try:
-        for index in range(size):
-            etcd.start(index)
-        etcd.wait()
-        yield etcd
-    finally:
-        for index in list(etcd.processes):
-            etcd.kill(index)
+    with ExitStack() as stack:
+        ports = [stack.enter_context(reserved_port()) for _ in range(2 * size)]
+        etcd = Etcd(directory, ports[:size], ports[size:], flags, credentials)
+        try:
+            for index in range(size):
+                etcd.start(index)
+            etcd.wait()
+            yield etcd
+        finally:
+            for index in list(etcd.processes):
+                etcd.kill(index)
+
+
+@contextmanager
+def reserved_port():
+    """etcd can listen on it, but it is not handed to another test, even while a member is down."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
 
 
 class Etcd:
-    def __init__(self, directory, size, flags, credentials):
-        with ExitStack() as stack:
-            free = (socket.create_server(("127.0.0.1", 0)) for _ in range(2 * size))
-            ports = [stack.enter_context(one).getsockname()[1] for one in free]
-        self._clients = [f"127.0.0.1:{port}" for port in ports[:size]]
-        self._peers = [f"http://127.0.0.1:{port}" for port in ports[size:]]
+    def __init__(self, directory, client_ports, peer_ports, flags, credentials):
+        self._clients = [f"127.0.0.1:{port}" for port in client_ports]
+        self._peers = [f"http://127.0.0.1:{port}" for port in peer_ports]
         self._directory, self._flags, self._credentials = directory, flags, credentials
         self.processes = {}
 
