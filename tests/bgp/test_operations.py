@@ -8,7 +8,7 @@ import pytest
 
 from aidc.client import Client
 from aidc.operations import DrainStage
-from aidc.status import JobState, Reason
+from aidc.status import JobState, Reason, SwitchState
 from aidc.topology import Driver, Topology, node_of
 from aidc_controller.controller import Controller
 from aidc_controller.embedded import EmbeddedController
@@ -123,7 +123,9 @@ async def test_nothing_is_dialled(tmp_path, setting):
         peers_for(FABRIC) as (topology, peers),
         running(tmp_path, topology, BOTH_WAYS, **{setting: True}) as controller,
     ):
-        await until(lambda: all(s.state != "SYNCING" for s in controller.reconciler.statuses()))
+        settled = SwitchState.INSTALLED, SwitchState.DEGRADED
+        statuses = controller.reconciler.statuses
+        await until(lambda: sum(s.state in settled for s in statuses()) == len(topology.switches))
         found = await controller.operator.verify(repair=True)
         unsent = [("a-l0", 2), ("a-l1", 2)] if setting == "observe_only" else []
         assert [(each.switch, each.missing) for each in found.differences] == unsent
