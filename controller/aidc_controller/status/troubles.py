@@ -1,13 +1,13 @@
 """Lists the troubles in what the controller knows at one moment. It has no clock and no I/O."""
 
 import shlex
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from aidc.operations import HEALING, OPERATOR, OPTICAL, Drain, DrainStage
 from aidc.plan import Summary
 from aidc.status import JobState, SwitchState, SwitchStatus
-from aidc.topology import Topology, node_of
+from aidc.topology import node_of
 from aidc.troubles import Severity, SiteStatus, Trouble
 from aidc.units import count_of
 from aidc_controller.forwarding.fences import Tenants
@@ -98,13 +98,13 @@ def _sites(moment: Moment) -> Iterator[Trouble]:
 
 def _equipment(moment: Moment) -> Iterator[Trouble]:
     """A dead switch is one trouble, and not one for each of its links."""
-    down, dead = _down_links(moment), set()
+    down, cut_off, dead = _down_links(moment), _cut_off(moment), set()
     for switch in moment.switches:
         if switch.state is SwitchState.DEGRADED:
             yield Trouble(FAULT, "switch_degraded", switch.name, switch.reason)
         elif switch.state is not SwitchState.DISCONNECTED or switch.out_of_touch:
             continue
-        elif down and _is_cut_off(moment.revision.topology, switch.name, moment.state.down_ports):
+        elif down and switch.name in cut_off:
             dead.add(switch.name)
             said = "it is not connected, and its links to other switches are down"
             yield Trouble(FAULT, "switch_down", switch.name, said)
@@ -125,22 +125,28 @@ def _down_links(moment: Moment) -> Mapping[str, str]:
     return {k.a: k.b for k in links if k and (k.a in lit if k.spare else k.up)}
 
 
-def _is_cut_off(topology: Topology, switch: str, down: Collection[str]) -> bool:
-    peers = [p for p in map(topology.peer, topology.ports[switch]) if p not in topology.address]
-    return bool(peers) and all(peer in down for peer in peers)
+def _cut_off(moment: Moment) -> set[str]:
+    """The nodes whose links to switches are all down."""
+    if not (down := moment.state.down_ports):
+        return set()
+    topology = moment.revision.topology
+
+    def is_cut_off(node: str) -> bool:
+        peers = [p for p in map(topology.peer, topology.ports[node]) if p not in topology.address]
+        return bool(peers) and down.issuperset(peers)
+
+    neighbours = {node_of(topology.peer(port)) for port in down if port in topology.link}
+    return set(filter(is_cut_off, neighbours))
 
 
 def _unreachable(moment: Moment) -> list[str]:
     """The switches that take no new rules, and may be forwarding by their old ones."""
-    down = moment.state.down_ports
+    cut_off = _cut_off(moment)
     return [
         switch.name
         for switch in moment.switches
         if switch.state is SwitchState.DEGRADED
-        or (
-            switch.state is SwitchState.DISCONNECTED
-            and not (down and _is_cut_off(moment.revision.topology, switch.name, down))
-        )
+        or (switch.state is SwitchState.DISCONNECTED and switch.name not in cut_off)
     ]
 
 
