@@ -4,7 +4,7 @@ small     a job of 32 flows through gRPC, beside a job that fills 4,096 and 131,
 release   a topology, failed links and a restart, beside release 0.1.0
 million   `aidc plan` for a ring over 131,072 and 1,048,576 GPUs
 held      a controller's planner with 1,048,576 GPUs
-served    the small job through gRPC, with 1,048,576 GPUs
+served    the small job through gRPC, and failed links, with 1,048,576 GPUs
 overflow  a job of one flow, beside an all-to-all over 1,984 GPUs that overflows max_rules
 limits    `aidc plan --time-limit 2s` on fabrics that are not Clos, with a cold kernel cache
 """
@@ -17,6 +17,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import yaml
@@ -24,6 +26,7 @@ import yaml
 from aidc import schema
 from aidc.formats import compact
 from aidc.job import Collective, Job, Op
+from aidc.status import SwitchState
 from aidc.topology import Driver
 from aidc_te.planning import baselines, plan
 from aidc_te.planning.demand import gather
@@ -33,7 +36,8 @@ from benchmarks import edits
 from benchmarks.churn import megabytes, ring
 from tests.support import direct_networks
 from tests.support.cases import flows_job
-from tests.support.serving import Served
+from tests.support.ovs import dummy_ovs
+from tests.support.serving import Served, eventually
 
 RELEASE = "d45c166"
 PACKAGES = ("core", "te", "flowctl", "sim", "controller", "mininet", "cli", ".")
@@ -57,32 +61,59 @@ def all_reduce(hosts):
     return Job("large", hosts=tuple(hosts), collectives=(Collective(Op.ALL_REDUCE, 2**30),))
 
 
-def submitting(sites, pods):
-    """The median seconds for a small job on random hosts of a ring all-reduce over them all."""
-    fabric, draw = (
-        compact.expand(schema.read(compact.Fabric, described(sites, pods))),
-        random.Random(0),
-    )
-    large = all_reduce(host.name for host in fabric.hosts)
-    groups = [draw.sample(fabric.hosts, 4) for _ in range(REPEATS)]
+@contextmanager
+def filled(sites, pods):
+    """A controller and its fabric, with a ring all-reduce over all hosts."""
+    fabric = compact.expand(schema.read(compact.Fabric, described(sites, pods)))
     with tempfile.TemporaryDirectory() as state:
-        server = Served("--state", state, "--log-level", "error")
+        server = Served("--state", state, "--log-level", "error", "--openflow", "127.0.0.1:0")
         try:
             server.client.apply_topology(fabric)
-            server.client.submit_job(large)
+            server.client.submit_job(all_reduce(host.name for host in fabric.hosts))
             while is_busy(server):
                 pass
-            found = []
-            for hosts in groups:
-                job, start = ring("small", fabric, hosts), time.perf_counter()
-                server.client.submit_job(job)
-                found.append(time.perf_counter() - start)
-                server.client.delete_job(job.name)
-            print(f"{len(fabric.nics):9,} GPUs {megabytes(server):6,.0f} MB", end=" ")
+            yield server, fabric
         finally:
             server.kill()
+
+
+def submitting(server, fabric):
+    """The median seconds for a small job on random hosts."""
+    draw, found = random.Random(0), []
+    for _ in range(REPEATS):
+        job, start = ring("small", fabric, draw.sample(fabric.hosts, 4)), time.perf_counter()
+        server.client.submit_job(job)
+        found.append(time.perf_counter() - start)
+        server.client.delete_job(job.name)
+    print(f"{len(fabric.nics):9,} GPUs {megabytes(server):6,.0f} MB", end=" ")
     print(f"median {statistics.median(found) * 1e3:5.0f} ms, slowest {max(found) * 1e3:5.0f} ms")
     return statistics.median(found)
+
+
+def failing(server, fabric):
+    """Time failed uplinks of the one leaf that is connected, which is a real Open vSwitch."""
+    leaf = next(switch for switch in fabric.switches if switch.role == "leaf")
+
+    def is_installed():
+        time.sleep(1)
+        states = {each.name: each.state for each in server.client.get_fabric().switches}
+        return states[leaf.name] is SwitchState.INSTALLED
+
+    def differs(tables):
+        """Asking the controller instead would slow it."""
+        time.sleep(0.25)
+        return ovs.tables() != tables
+
+    with tempfile.TemporaryDirectory() as folder, dummy_ovs(Path(folder)) as ovs:
+        ovs.build(fabric, server.openflow, [leaf])
+        for port in fabric.ports[leaf.name][-3:]:
+            eventually(is_installed, 600)
+            tables, start = ovs.tables(), time.perf_counter()
+            ovs.set_port(port, up=False)
+            eventually(partial(differs, tables), 600)
+            took = time.perf_counter() - start
+            print(f"{port} fails: its leaf's rules change after {took:.1f} s", end=", ")
+            print(f"{megabytes(server):,.0f} MB")
 
 
 def is_busy(server):
@@ -97,12 +128,18 @@ def is_busy(server):
 
 
 def small():
-    base = submitting(2, 1)
-    return judged("at 131,072 GPUs against 4,096", submitting(2, 32) / base, 3, at_most=True)
+    took = []
+    for pods in (1, 32):
+        with filled(2, pods) as running:
+            took.append(submitting(*running))
+    return judged("at 131,072 GPUs against 4,096", took[1] / took[0], 3, at_most=True)
 
 
-def served():
-    return bool(submitting(8, 64))
+def served(pods=64):
+    with filled(8, int(pods)) as running:
+        submitting(*running)
+        failing(*running)
+    return True
 
 
 def release():

@@ -58,11 +58,11 @@ class Ovs:
         assert done.returncode == 0, done.stderr
         return done.stdout
 
-    def build(self, topology, controller):
+    def build(self, topology, controller, switches=None):
         """A bridge for each switch. Its ports are not cabled: `walk` goes from one to the next."""
         self.topology, commands = topology, []
         target = controller if controller.startswith(("unix:", "ssl:")) else f"tcp:{controller}"
-        for index, switch in enumerate(topology.switches):
+        for index, switch in enumerate(switches or topology.switches):
             bridge = self.bridge[switch.name] = f"s{index}"
             commands += [
                 f"-- add-br {bridge} -- --id=@c{index} create controller max_backoff=1000",
